@@ -8413,6 +8413,9 @@ spec:
                                     fix:
                                       description: What to do about it.
                                       type: string
+                                    revision:
+                                      description: Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
+                                      type: string
                                   required:
                                   - link
                                   - state
@@ -8445,6 +8448,9 @@ spec:
                                 type: string
                               fix:
                                 description: What to do about it.
+                                type: string
+                              revision:
+                                description: Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
                                 type: string
                             required:
                             - name

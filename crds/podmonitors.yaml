@@ -1047,6 +1047,9 @@ spec:
                                     fix:
                                       description: What to do about it.
                                       type: string
+                                    revision:
+                                      description: Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
+                                      type: string
                                   required:
                                   - link
                                   - state
@@ -1079,6 +1082,9 @@ spec:
                                 type: string
                               fix:
                                 description: What to do about it.
+                                type: string
+                              revision:
+                                description: Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
                                 type: string
                             required:
                             - name

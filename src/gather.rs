@@ -152,8 +152,8 @@ pub struct AlertmanagerLooks {
 }
 
 impl AlertmanagerLooks {
-    pub fn revise(&mut self, revisions: Revisions) {
-        self.history.revise(revisions);
+    pub fn revise(&mut self, revisions: Arc<Revisions>, is_loaded: bool) {
+        self.history.revise(revisions, is_loaded);
     }
 
     /// Replicas share their silences and get the same alerts, but each counts what it has sent itself.

@@ -282,6 +282,15 @@ fn each_break_between_alertmanager_and_a_person_shows_and_blocks_no_deployment()
     let settled = of_tenant();
     throughout(11, "a receiver that goes on failing costs no write", || equal(of_tenant(), settled.clone()));
 
+    // A receiver that is edited while no operator runs does not stay green.
+    drop(operator);
+    let edit = json!([{"op": "replace", "path": "/spec/receivers/0/webhookConfigs", "value": hook(8001)}]);
+    team.kubectl(&["patch", ROUTES, "--type=json", "-p", &edit.to_string()]);
+    // The reload that the edit would bring starts the counters again.
+    team.cluster.try_http("POST", &address, "/-/reload", "").unwrap();
+    let operator = operator_for(&team, &[]);
+    wait_for_steps(&team, &[["Paged", "notifications", "Pending", ""], ["Refused", "notifications", "Broken", "4xx"]]);
+
     drop(alertmanager);
     let status = wait_for_status(&team, ROUTES, "reason", "state unknown in paging/main: pod alertmanager-main-0");
     assert!(status["bindings"][0]["notifications"].is_null(), "{status}");

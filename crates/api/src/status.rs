@@ -273,6 +273,9 @@ pub struct Step {
     /// What to do about it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fix: String,
+    /// Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
 }
 
 /// In the order in which an alert passes them.
@@ -342,4 +345,7 @@ pub struct ReceiverState {
     /// What to do about it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fix: String,
+    /// Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
 }

@@ -1,11 +1,10 @@
 //! Whether alerts reach anybody. An Alertmanager's task asks it once, for all the Prometheuses that send to it.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use narthex_api::{Kind, ObjectId};
-use narthex_core::paging::{Alertmanager, Revisions, Router};
-use narthex_core::plan::ConfigFile;
+use narthex_core::paging::{Alertmanager, Router};
 use narthex_core::status::alerting::Alerting;
 use narthex_core::status::{Figures, Polling, Seen};
 
@@ -57,23 +56,14 @@ impl Question for Ways {
 #[derive(Default)]
 pub struct Receivers {
     looks: AlertmanagerLooks,
-    /// The configuration whose receivers `looks` knows.
-    revised: Weak<ConfigFile>,
 }
 
 impl Receivers {
     async fn notice_changes(&mut self, poller: &Poller<'_>) -> Result<(), String> {
-        let loaded = {
-            let outcome = poller.outcomes.borrow();
-            outcome
-                .as_ref()
-                .filter(|it| !it.is_loading(poller.fleets.borrow().as_ref()))
-                .and_then(|it| it.routes.clone())
-        };
-        if let Some(loaded) = loaded.filter(|loaded| !self.revised.ptr_eq(&Arc::downgrade(loaded))) {
-            let revised = Arc::downgrade(&loaded);
-            self.looks.revise(off_thread(move || Revisions::new(&loaded.routing().unwrap_or_default())).await?);
-            self.revised = revised;
+        let published = (poller.outcomes.borrow().as_ref())
+            .and_then(|it| Some((it.routes.clone()?, !it.is_loading(poller.fleets.borrow().as_ref()))));
+        if let Some((routes, is_loaded)) = published {
+            self.looks.revise(off_thread(move || routes.revisions()).await?, is_loaded);
         }
         Ok(())
     }

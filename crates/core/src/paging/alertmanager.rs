@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use narthex_api::status::{Notifications, ReceiverState};
+use narthex_api::status::{Notifications, ReceiverState, Step};
 use narthex_api::{Labels, ObjectId};
 use narthex_syntax::json::{items, text, texts};
 use narthex_syntax::yaml;
@@ -159,7 +159,8 @@ impl Router {
             let short_name = shortened(name.strip_prefix(&prefix)?, super::TEXT_BYTES);
             let steps = integrations.iter().map(|integration| self.outcomes.step(name, integration));
             let worst = steps.max_by_key(|step| step.state).unwrap_or_else(super::notifications::nobody);
-            Some(ReceiverState { name: short_name, state: worst.state, finding: worst.finding, fix: worst.fix })
+            let Step { state, finding, fix, revision, .. } = worst;
+            Some(ReceiverState { name: short_name, state, finding, fix, revision })
         });
         summary::of_receivers(own.collect())
     }

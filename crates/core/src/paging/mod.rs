@@ -24,7 +24,7 @@ pub use self::conditions::Conditions;
 pub use self::labels::AlertLabels;
 pub use self::mutes::Mute;
 pub use self::prometheus::{AlertRule, Outbound, Prometheus, alertmanager_hosts};
-pub use self::revisions::Revisions;
+pub use self::revisions::{PublishedRoutes, Revisions};
 pub use self::routes::{Routing, Stop};
 pub use self::series::Matches;
 pub use self::summary::{Looks, complete, complete_notifications, for_status};
@@ -35,7 +35,7 @@ use crate::status::shortened;
 const TEXT_BYTES: usize = 300;
 
 fn step(link: Link, state: State, finding: impl AsRef<str>, fix: &str) -> Step {
-    Step { link, state, finding: shortened(finding.as_ref(), TEXT_BYTES), fix: fix.into() }
+    Step { link, state, finding: shortened(finding.as_ref(), TEXT_BYTES), fix: fix.into(), revision: String::new() }
 }
 
 fn holds(link: Link, finding: impl AsRef<str>) -> Step {

@@ -4,6 +4,7 @@
 //! receiver where no other with that integration has had an alert to tell of.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use narthex_api::status::{Link, State, Step};
@@ -15,6 +16,9 @@ use crate::status::exposition::samples;
 const AFTERMATH: SignedDuration = SignedDuration::from_mins(11);
 
 const POD_AWAY: SignedDuration = SignedDuration::from_hours(1);
+
+/// The sidecar reloads once as a pod starts, which brings no other configuration.
+const STARTING_SECONDS: f64 = 60.0;
 
 const READ_THE_LOG: &str =
     "check the receiver's address and credentials; Alertmanager's log has the answer that it got";
@@ -36,6 +40,8 @@ pub struct Count {
     pub failures: BTreeMap<String, f64>,
     /// For counters by receiver, which start again at each reload, the time of the last one.
     pub reloaded: f64,
+    /// Whether some of it may have been counted under an earlier configuration.
+    pub spans_reloads: bool,
 }
 
 impl Count {
@@ -54,7 +60,7 @@ impl Count {
             requests: self.requests - before.requests,
             failed_requests: self.failed_requests - before.failed_requests,
             failures: self.failures.iter().map(added).filter(is_news).collect(),
-            reloaded: self.reloaded,
+            ..*self
         }
     }
 }
@@ -74,9 +80,15 @@ pub fn decode(metrics: &[u8]) -> Option<Counters> {
             _ => {}
         }
     }
-    let reload = samples(metrics, "alertmanager_config_last_reload_success_timestamp_seconds").next();
-    for (_, count) in counters.iter_mut().filter(|((receiver, _), _)| !receiver.is_empty()) {
-        count.reloaded = reload.as_ref().map_or(0.0, |sample| sample.value);
+    let [started, reloaded] =
+        ["process_start_time_seconds", "alertmanager_config_last_reload_success_timestamp_seconds"]
+            .map(|name| samples(metrics, name).next().map_or(0.0, |sample| sample.value));
+    for ((receiver, _), count) in &mut counters {
+        if receiver.is_empty() {
+            count.spans_reloads = reloaded - started > STARTING_SECONDS;
+        } else {
+            count.reloaded = reloaded;
+        }
     }
     Some(counters)
 }
@@ -88,12 +100,14 @@ struct News {
     failed: bool,
     /// Why a notification was given up.
     reason: Option<String>,
+    spans_reloads: bool,
 }
 
 impl News {
     fn add(&mut self, now: &Count, before: Option<&Count>) {
         let new = now.since(before);
         self.succeeded |= new.requests > new.failed_requests;
+        self.spans_reloads |= new.spans_reloads;
         self.failed |= new.failed_requests > 0.0;
         self.reason = self.reason.take().or(new.failures.into_keys().next());
     }
@@ -108,6 +122,8 @@ enum Outcome {
     Suspected(Timestamp),
     /// Something failed before the first look, and may be long mended.
     FailedOnce,
+    /// Something succeeded before the first look, perhaps with other settings.
+    SucceededOnce,
     /// Its settings are new. Alerts that it had before are not sent again, so having those proves nothing.
     Changed {
         has_old_alerts: bool,
@@ -116,7 +132,11 @@ enum Outcome {
 
 /// What became of the last notification of each receiver and integration.
 #[derive(Clone, Default)]
-pub struct Outcomes(BTreeMap<Key, Outcome>);
+pub struct Outcomes {
+    last: BTreeMap<Key, Outcome>,
+    /// The settings that they are about.
+    revisions: Arc<Revisions>,
+}
 
 /// The looks at one Alertmanager so far.
 #[derive(Default)]
@@ -125,19 +145,48 @@ pub struct History {
     counters: BTreeMap<String, (Counters, Timestamp)>,
     /// When each receiver last had an alert to tell of.
     busy: BTreeMap<String, Timestamp>,
-    revisions: Revisions,
-    outcomes: Outcomes,
+    /// The receivers as they should be. `None` for a caller that cannot read the configuration.
+    published: Option<Arc<Revisions>>,
+    /// The last that all pods were seen to run.
+    loaded: Option<Arc<Revisions>>,
+    outcomes: BTreeMap<Key, Outcome>,
 }
 
 impl History {
-    /// Takes the receivers as all pods have loaded them, before the next look.
-    pub fn revise(&mut self, revisions: Revisions) {
-        for key in revisions.changed(&self.revisions) {
-            self.outcomes.0.insert(key.clone(), Outcome::Changed { has_old_alerts: true });
-            // All that is counted under its name is from after the reload, even if the last look has seen it.
-            self.counters.values_mut().for_each(|(counters, _)| _ = counters.remove(key));
+    /// Takes the receivers as they are published, before the next look.
+    pub fn revise(&mut self, revisions: Arc<Revisions>, is_loaded: bool) {
+        let was_waiting = self.published.replace(revisions.clone()).is_some();
+        if !is_loaded {
+            return;
         }
-        self.revisions = revisions;
+        match self.loaded.replace(revisions.clone()) {
+            Some(before) => {
+                for key in revisions.changed(&before) {
+                    self.outcomes.insert(key.clone(), Outcome::Changed { has_old_alerts: true });
+                    // All that is counted under its name is from after the reload, even if the last look has seen it.
+                    self.counters.values_mut().for_each(|(counters, _)| _ = counters.remove(key));
+                }
+            }
+            // The looks so far were at settings that this process has never read, so the next is a first one again.
+            None if was_waiting => (self.counters, self.outcomes) = Default::default(),
+            None => {}
+        }
+    }
+
+    /// While a pod has yet to load a change, a success may be that of the earlier settings.
+    fn for_published(&self) -> Outcomes {
+        let mut last = self.outcomes.clone();
+        match (&self.published, &self.loaded) {
+            (Some(published), Some(loaded)) => {
+                let changed = Outcome::Changed { has_old_alerts: true };
+                last.extend(published.changed(loaded).map(|key| (key.clone(), changed.clone())));
+            }
+            (Some(_), None) => {
+                last.values_mut().filter(|it| **it == Outcome::Succeeded).for_each(|it| *it = Outcome::SucceededOnce);
+            }
+            (None, _) => {}
+        }
+        Outcomes { last, revisions: self.published.clone().unwrap_or_default() }
     }
 
     /// `pods` are by their uids.
@@ -151,7 +200,7 @@ impl History {
         self.busy.retain(|_, since| now.duration_since(*since) < AFTERMATH);
         self.busy.extend(held.iter().flat_map(Held::audience).map(|receiver| (receiver.to_owned(), now)));
         let is_by_receiver = pods.values().flat_map(Counters::keys).any(|(receiver, _)| !receiver.is_empty());
-        self.outcomes.0.retain(|(receiver, integration), outcome| {
+        self.outcomes.retain(|(receiver, integration), outcome| {
             if let Outcome::Changed { has_old_alerts } = outcome {
                 *has_old_alerts &= self.busy.contains_key(receiver);
             }
@@ -172,7 +221,7 @@ impl History {
         }
         self.counters.retain(|_, (_, seen)| now.duration_since(*seen) < POD_AWAY);
         self.counters.extend(pods.into_iter().map(|(uid, counters)| (uid, (counters, now))));
-        self.outcomes.clone()
+        self.for_published()
     }
 
     fn record(&mut self, routing: &Routing, (named, integration): &Key, news: &News, is_recent: bool, now: Timestamp) {
@@ -185,8 +234,9 @@ impl History {
         let has_failure = news.failed || news.reason.is_some();
         for receiver in suspects {
             let key = (receiver.to_string(), integration.clone());
-            let outcome = match self.outcomes.0.get(&key) {
+            let outcome = match self.outcomes.get(&key) {
                 _ if !is_recent && has_failure && (news.succeeded || users.len() > 1) => Outcome::FailedOnce,
+                _ if !is_recent && !has_failure && news.spans_reloads => Outcome::SucceededOnce,
                 // Until it is seen to succeed, one that is known to fail explains the failures.
                 Some(Outcome::Failed(_)) if suspects.len() > 1 && has_failure => continue,
                 _ if suspects.len() > 1 && has_failure => Outcome::Suspected(now),
@@ -200,7 +250,7 @@ impl History {
                 Some(Outcome::Failed(_)) => continue,
                 _ => Outcome::Failed(None),
             };
-            self.outcomes.0.insert(key, outcome);
+            self.outcomes.insert(key, outcome);
         }
     }
 }
@@ -208,7 +258,7 @@ impl History {
 impl Outcomes {
     pub(super) fn step(&self, receiver: &str, integration: &str) -> Step {
         let saying = |state, finding: String, fix| step(Link::Notifications, state, finding, fix);
-        match self.0.get(&(receiver.to_owned(), integration.to_owned())) {
+        let step = match self.last.get(&(receiver.to_owned(), integration.to_owned())) {
             None => saying(State::Pending, format!("nothing has been sent by {integration} yet"), TRY_IT),
             Some(Outcome::Changed { .. }) => {
                 let finding = format!("no notification by {integration} is known since the receiver was changed");
@@ -228,7 +278,12 @@ impl Outcomes {
                 let finding = format!("a notification by {integration} has failed, perhaps long ago");
                 saying(State::Pending, finding, TRY_IT)
             }
-        }
+            Some(Outcome::SucceededOnce) => {
+                let finding = format!("a notification by {integration} has succeeded, perhaps with earlier settings");
+                saying(State::Pending, finding, TRY_IT)
+            }
+        };
+        Step { revision: self.revisions.of(receiver), ..step }
     }
 }
 

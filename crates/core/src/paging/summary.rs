@@ -80,6 +80,7 @@ fn complete_steps(steps: &mut Vec<Step>, before: &[Step], looks: Looks) {
         match link {
             _ if !looks.defers(link, steps[at].state, before[known].state) => {}
             Link::Notifications if steps[..at].last() != before[..known].last() => {}
+            Link::Notifications if is_revised(&steps[at].revision, &before[known].revision) => {}
             Link::Alertmanager | Link::Route if at + 1 == steps.len() || before[known].state == State::Broken => {
                 steps.splice(at.., before[known..].iter().cloned());
             }
@@ -88,11 +89,17 @@ fn complete_steps(steps: &mut Vec<Step>, before: &[Step], looks: Looks) {
     }
 }
 
+/// Whether an earlier verdict was about other settings. A look that cannot read them leaves that to the operator.
+fn is_revised(now: &str, earlier: &str) -> bool {
+    !now.is_empty() && now != earlier
+}
+
 /// As [`complete`].
 pub fn complete_notifications(fresh: &mut Notifications, earlier: &Notifications, looks: Looks) {
     let mut receivers = std::mem::take(&mut fresh.receivers);
     for receiver in &mut receivers {
         let known = earlier.receivers.iter().find(|it| it.name == receiver.name);
+        let known = known.filter(|it| !is_revised(&receiver.revision, &it.revision));
         if let Some(known) = known.filter(|it| looks.defers(Link::Notifications, receiver.state, it.state)) {
             receiver.clone_from(known);
         }

@@ -76,6 +76,8 @@ pub struct Reconciled {
     pub has_written: bool,
     /// What the pods should load. `None` while nothing is known to be published.
     pub expected: Option<Arc<Expected>>,
+    /// The configuration Secret's, which only those know who can read it.
+    pub config_uid: String,
     pub events: Vec<Event>,
     /// How soon it has more to do, even if nothing changes.
     pub again_in: Option<Duration>,
@@ -146,7 +148,11 @@ impl Reconciler {
 
     pub fn reconcile(&mut self, inputs: &Inputs, observed: &Observed, cluster: &mut dyn Cluster) -> Reconciled {
         match self.observe(inputs, observed, cluster) {
-            Ok(inputs) => Pass::new(self, &inputs, observed, cluster).run(),
+            Ok(inputs) => {
+                let reconciled = Pass::new(self, &inputs, observed, cluster).run();
+                let config = self.store.owned(Role::Config).find_map(|(.., stored)| stored.metadata().uid);
+                Reconciled { config_uid: config.unwrap_or_default(), ..reconciled }
+            }
             Err(error) => Reconciled { error: Some(error), expected: self.expected(), ..Reconciled::default() },
         }
     }

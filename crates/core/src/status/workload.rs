@@ -16,7 +16,8 @@ use super::remote_write::{self, RemoteWrite};
 use super::shards::{Shard, available, set_counts};
 use crate::delivery::{Expected, Fleet, Load};
 use crate::observed::{Controller, Pod};
-use crate::plan::{ConfigFile, Verdict};
+use crate::paging::PublishedRoutes;
+use crate::plan::Verdict;
 use crate::reconcile::{Error, Reconciled};
 use crate::workload::Workload;
 
@@ -36,7 +37,7 @@ pub struct Outcome {
     /// What the pods should load: the last configuration that this process published.
     pub expected: Option<Arc<Expected>>,
     /// An Alertmanager's configuration, where this reconcile has published it.
-    pub routes: Option<Arc<ConfigFile>>,
+    pub routes: Option<Arc<PublishedRoutes>>,
     /// When the change behind `expected` was seen, unless it was in the cluster already.
     pub changed_at: Option<Instant>,
 }
@@ -104,8 +105,7 @@ impl Outcome {
                 .config
                 .as_ref()
                 .filter(|_| *is_published && workload.kind() == Kind::Alertmanager)
-                .cloned()
-                .map(Arc::new),
+                .map(|config| Arc::new(PublishedRoutes::new(config.clone(), reconciled.config_uid.clone()))),
             ..Self::new(workload.resource.clone(), Some(workload))
         }
     }

@@ -92,7 +92,7 @@ fn alertmanager(text: &str, held: &[&str]) -> Alertmanager {
         let failures = BTreeMap::from_iter(failed.then(|| ("clientError".into(), 1.0)));
         (
             (name.into(), "webhook".into()),
-            Count { requests: 1.0, failed_requests: failed.into(), failures, reloaded: 0.0 },
+            Count { requests: 1.0, failed_requests: failed.into(), failures, ..Count::default() },
         )
     };
     let counters = [(String::new(), config.routing.receivers("").map(count).collect())].into();

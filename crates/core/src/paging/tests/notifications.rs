@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use narthex_api::status::State::{self, Broken, Ok, Pending, Unknown};
+use narthex_api::status::{Notifications, ReceiverState};
 use narthex_api::{Kind, ObjectId};
 use narthex_syntax::yaml;
 use serde_json::json;
@@ -74,9 +77,66 @@ fn without_names_in_the_metrics_only_a_sole_suspect_is_blamed() {
 }
 
 /// The receiver `a` has this address.
-fn revise(history: &mut History, url: &str, global: &str) {
+fn revisions(url: &str, global: &str, salt: &str) -> Arc<Revisions> {
     let text = format!("global: {{{global}}}\n{}", CONFIG.replacen("{}", &format!("{{url: {url}}}"), 1));
-    history.revise(Revisions::new(&yaml::parse_config(&text).unwrap()));
+    Arc::new(Revisions::new(&yaml::parse_config(&text).unwrap(), salt))
+}
+
+fn revise(history: &mut History, url: &str, global: &str) {
+    history.revise(revisions(url, global, ""), true);
+}
+
+#[test]
+fn no_success_counts_while_a_pod_has_yet_to_load_a_change() {
+    let mut history = History::default();
+    for (url, is_loaded, counts, expected) in [
+        // What a new leader finds counted is of settings that it has never read.
+        ("one", false, [1, 0, 0], Pending),
+        ("one", true, [0, 0, 0], Pending),
+        ("one", true, [1, 0, 0], Ok),
+        ("two", false, [2, 0, 0], Unknown),
+        // The change is backed out before a pod has loaded it.
+        ("one", true, [2, 0, 0], Ok),
+        ("two", false, [3, 0, 0], Unknown),
+        ("two", true, [0, 0, 0], Unknown),
+    ] {
+        history.revise(revisions(url, "", ""), is_loaded);
+        assert_eq!(look(&mut history, "a", (0, "a", counts))[0], expected, "{url} {is_loaded} {counts:?}");
+    }
+}
+
+#[test]
+fn a_first_look_credits_no_success_that_may_be_from_before_a_reload() {
+    for (reloaded, expected) in [(1_010, Ok), (5_000, Pending)] {
+        let metrics = format!(
+            "alertmanager_build_info 1\nprocess_start_time_seconds 1000\n\
+             alertmanager_config_last_reload_success_timestamp_seconds {reloaded}\n\
+             alertmanager_notification_requests_total{{integration=\"webhook\"}} 1\n"
+        );
+        let pods = [(String::new(), decode(metrics.as_bytes()).unwrap())].into();
+        let routing = &config("receivers: [{name: a, webhook_configs: [{}]}]").routing;
+        assert_eq!(History::default().judge(routing, &[], pods, now()).step("a", "webhook").state, expected);
+    }
+}
+
+#[test]
+fn a_new_leader_keeps_a_verdict_only_on_the_settings_that_it_was_about() {
+    let status = |state, revision| Notifications {
+        receivers: vec![ReceiverState { name: "a".into(), state, finding: "".into(), fix: "".into(), revision }],
+        ..Notifications::default()
+    };
+    let written = status(Ok, revisions("one", "", "salt").of("a"));
+    for (now, expected) in [
+        (revisions("one", "", "salt"), Ok),
+        (revisions("two", "", "salt"), Pending),
+        (revisions("one", "http_config: {proxy_url: a}", "salt"), Pending),
+        (revisions("one", "", "pepper"), Pending),
+        (Arc::default(), Ok),
+    ] {
+        let mut fresh = status(Pending, now.of("a"));
+        complete_notifications(&mut fresh, &written, Looks::Many);
+        assert_eq!(fresh.receivers[0].state, expected);
+    }
 }
 
 #[test]
@@ -145,7 +205,7 @@ fn an_alertmanager_config_shows_its_own_receivers() {
         written.failing == 1 && written.error.starts_with("receiver gone: the last notification by webhook failed")
     );
 
-    let mut fresh = narthex_api::status::Notifications { receivers: written.receivers.clone(), ..Default::default() };
+    let mut fresh = Notifications { receivers: written.receivers.clone(), ..Default::default() };
     fresh.receivers[0].state = Pending;
     complete_notifications(&mut fresh, &written, Looks::Many);
     assert_eq!(fresh, written);
