@@ -3,6 +3,7 @@
 CARGO ?= cargo
 # Outside data: upstream's recorded output, its CRDs, and real releases of other operators.
 SHARED ?= ../shared
+TEST_THREADS ?= 5
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
 DEBUG := $(TARGET)/debug/narthex
@@ -23,10 +24,11 @@ demo: $(call built,static) ## Start a throwaway cluster with the operator and th
 demo-down: ## Remove that cluster
 	tests/lab/demo --down
 
+# Most tests wait for a cluster, so more run at once than a small machine has cores.
 test: cargo ## Run the unit tests, and those against a real API server
 	tests/lab/lab install >/dev/null
 	echo "==> Running the unit and controller tests"
-	PATH="$$(tests/lab/lab install):$$PATH" $(CARGO) test --locked --no-fail-fast
+	PATH="$$(tests/lab/lab install):$$PATH" $(CARGO) test --locked --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 e2e: cargo $(call built,debug) ## Run the tests that need real pods
 	CARGO="$(CARGO)" tests/e2e/run $(or $(BINARY),$(DEBUG))
