@@ -15,6 +15,7 @@ pub mod lint;
 mod namespace_labels;
 pub mod observed;
 pub mod options;
+pub mod packed;
 pub mod paging;
 pub mod plan;
 pub mod policy;

@@ -1,9 +1,9 @@
 //! Each object's status as it was last seen.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use narthex_api::ObjectId;
+use narthex_core::packed::Packed;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -24,7 +24,7 @@ pub struct Objects {
 pub struct Observed {
     pub resource_version: Box<str>,
     /// As JSON text.
-    status: Arc<str>,
+    status: Packed,
     /// The hash of what was sent to get this status. The server may have kept less, and would again.
     pub sent: Option<u64>,
     /// The position of upstream's finalizer, where this is a workload of ours that is being deleted.
@@ -34,7 +34,7 @@ pub struct Observed {
 impl Observed {
     /// A status that does not decode is as good as none, and is replaced.
     pub fn decode<T: DeserializeOwned + Default>(&self) -> T {
-        serde_json::from_str(&self.status).unwrap_or_default()
+        serde_json::from_str(&self.status.text()).unwrap_or_default()
     }
 }
 
@@ -48,10 +48,10 @@ impl Objects {
     }
 
     pub fn observe(&mut self, id: &ObjectId, object: &Raw, finalizer: Option<usize>) {
-        let status = object.status.as_ref().map_or("{}", |status| status.get());
+        let status = Packed::from(object.status.as_ref().map_or("{}", |status| status.get()));
         let resource_version = object.metadata.resource_version.as_deref().unwrap_or_default().into();
-        let sent = self.observed.get(id).filter(|before| *before.status == *status).and_then(|before| before.sent);
-        self.observed.insert(id.clone(), Observed { resource_version, status: status.into(), sent, finalizer });
+        let sent = self.observed.get(id).filter(|before| before.status == status).and_then(|before| before.sent);
+        self.observed.insert(id.clone(), Observed { resource_version, status, sent, finalizer });
     }
 
     pub fn remove(&mut self, id: &ObjectId) {
@@ -64,7 +64,7 @@ impl Objects {
         let Some(known) = self.observed.get_mut(id) else { return };
         let version = stored["metadata"]["resourceVersion"].as_str().unwrap_or_default();
         if known.resource_version == replaced.resource_version {
-            (known.resource_version, known.status) = (version.into(), stored["status"].to_string().into());
+            (known.resource_version, known.status) = (version.into(), stored["status"].to_string().as_str().into());
         }
         known.sent = (*known.resource_version == *version).then_some(sent);
     }

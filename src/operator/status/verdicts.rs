@@ -62,7 +62,7 @@ impl Verdicts {
     ) -> Option<Vec<ObjectId>> {
         let before = self.0.remove(workload);
         let changed = match (before.as_ref().map(|before| &before.fragments), &fragments) {
-            (Some(Ok(old)), Ok(new)) => Some([only_in(old, new), only_in(new, old)].concat()),
+            (Some(Ok(old)), Ok(new)) => Some(differing(old, new)),
             (Some(Err(old)), Err(new)) if old == new => Some(Vec::new()),
             _ => None,
         };
@@ -162,6 +162,15 @@ fn replace_one<T: PartialEq>(known: &mut T, seen: T) -> bool {
 }
 
 /// A fragment that has not changed is the same allocation.
+fn differing(old: &[Arc<Fragment>], new: &[Arc<Fragment>]) -> Vec<ObjectId> {
+    let is_same = |(old, new): &(&Arc<Fragment>, &Arc<Fragment>)| Arc::ptr_eq(old, new);
+    let head = old.iter().zip(new).take_while(is_same).count();
+    let (old, new) = (&old[head..], &new[head..]);
+    let tail = old.iter().rev().zip(new.iter().rev()).take_while(is_same).count();
+    let (old, new) = (&old[..old.len() - tail], &new[..new.len() - tail]);
+    [only_in(old, new), only_in(new, old)].concat()
+}
+
 fn only_in(these: &[Arc<Fragment>], those: &[Arc<Fragment>]) -> Vec<ObjectId> {
     let those: HashSet<_> = those.iter().map(Arc::as_ptr).collect();
     let changed = these.iter().filter(|fragment| !those.contains(&Arc::as_ptr(fragment)));

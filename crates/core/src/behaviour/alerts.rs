@@ -91,7 +91,7 @@ impl<'a> Routers<'a> {
 
     fn sender(&self, transition: &Transition, when: When) -> Option<Sender<'_>> {
         let (state, settled) = (transition.state(when), transition.settled(when));
-        let connections = parts::parse(state.revisions.get(&Owner::Workload)?.text()).unwrap_or_default();
+        let connections = parts::parse(&state.revisions.get(&Owner::Workload)?.text()).unwrap_or_default();
         let (alerting, known) = (&connections["alerting"], self.objects.known(when));
         let ends = match stand_ins::is_one(&transition.id) {
             true => vec![Ok(known.index.workloads().filter(|id| id.kind == Kind::Alertmanager).cloned().collect())],

@@ -192,7 +192,7 @@ fn parts_of(revision: Option<&Revision>) -> Parts {
     // A tenant's routes hang under a root, which is then on both sides.
     let root = BaseDocument { config: json!({"route": {}}), files: BTreeMap::new(), verbatim: None, is_named: false };
     let config = match revision.map(|revision| &revision.content) {
-        Some(Content::Jobs(text)) => json!({"scrape_configs": parts::parse(text)}),
+        Some(Content::Jobs(jobs)) => json!({"scrape_configs": parts::parse(&jobs.text())}),
         Some(Content::Connections(text)) => parts::parse(text).unwrap_or_default(),
         Some(Content::Routes(tenant)) => root.merge(&[tenant]),
         Some(Content::Base(base)) => {

@@ -57,7 +57,7 @@ pub fn compare(transition: &Transition, views: &Views, secrets: &[&str]) -> Vec<
 
 fn jobs(content: Option<&Content>) -> BTreeMap<String, Value> {
     let Some(Content::Jobs(list)) = content else { return BTreeMap::new() };
-    let list = parts::parse(list).unwrap_or_default();
+    let list = parts::parse(&list.text()).unwrap_or_default();
     items(&list).iter().map(|job| (text(&job["job_name"]).to_owned(), job.clone())).collect()
 }
 

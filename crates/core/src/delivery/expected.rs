@@ -23,8 +23,9 @@ pub struct Expected {
 
 impl Expected {
     /// From the objects as they are in the cluster.
-    pub fn new(published: &[Generated]) -> Self {
-        let of = |role| published.iter().filter(move |object| object.role == role);
+    pub fn new<'a>(published: impl IntoIterator<Item = &'a Generated>) -> Self {
+        let published = Vec::from_iter(published);
+        let of = |role| published.iter().copied().filter(move |object| object.role == role);
         let numbered = |role| of(role).filter_map(|object| Some((number_in(object.name())?, object)));
         let file_hashes = |secret: &Generated| {
             secret.files.iter().map(|(name, content)| (name.clone(), Sha256::digest(content).into())).collect()

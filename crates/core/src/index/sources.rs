@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use narthex_api::resource::string_map;
+use narthex_syntax::json::entries;
 use serde_json::Value;
 
 use crate::config::{Lookup, SourceData, SourceId, Sources};
@@ -105,9 +106,10 @@ impl Sources for SourceStore {
 /// The files of a Secret or ConfigMap. A value that is not the base64 it should be is left out.
 pub fn source_data(object: &Value) -> SourceData {
     let (encoded, plain) = if object["kind"] == "Secret" { ("data", "stringData") } else { ("binaryData", "data") };
-    let decoded = string_map(&object[encoded])
-        .into_iter()
-        .filter_map(|(key, text)| Some((key, BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()?)));
+    let decode = |text: &str| {
+        BASE64_STANDARD.decode(text).or_else(|_| BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""))).ok()
+    };
+    let decoded = entries(&object[encoded]).filter_map(|(key, text)| Some((key.to_owned(), decode(text.as_str()?)?)));
     decoded.chain(string_map(&object[plain]).into_iter().map(|(key, text)| (key, text.into_bytes()))).collect()
 }
 

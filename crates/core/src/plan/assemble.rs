@@ -17,7 +17,8 @@ use super::fallback::Entry;
 use super::fragment::{Fragment, Verdict};
 use super::generated::{Files, shared_files};
 use super::pack::{Bins, Leftover, Packed, to_mount};
-use super::revision::{Owner, Revision, is_same};
+use super::parts::Layout;
+use super::revision::{Cursor, Owner, Revision, is_same};
 use super::{Fallbacks, Generated, History, Plan, Role, Running};
 use crate::config::prometheus::server;
 use crate::config::{Mapping, Scope, Setting, rules};
@@ -135,9 +136,10 @@ impl<'a> Assembly<'a> {
     fn bins(&self, stored: &[Files], usable: usize, preferred_size: usize, files_of: FilesOf) -> Bins {
         let mut bins = Bins::new(stored.to_vec(), usable, self.draft.options.capacity, preferred_size);
         let history = self.running.fallbacks.history;
+        let mut published = Cursor::new(&history.published);
         for Entry { owner, chosen, .. } in &self.draft.entries {
-            let loaded = history.last_loaded(owner);
-            if !is_same(loaded, chosen.revision.as_ref()) || !history.is_confirmed(owner) {
+            if !is_same(published.get(owner), chosen.revision.as_ref()) || !history.is_confirmed(owner) {
+                let loaded = history.last_loaded(owner);
                 loaded.and_then(|revision| files_of(revision)).into_iter().for_each(|files| bins.reserve(files));
             }
         }
@@ -245,13 +247,17 @@ impl<'a> Assembly<'a> {
         // The parts of the present configuration stay until the manifest has switched.
         let in_use = self.running.stored.parts_in_use();
         let mut stored = self.running.stored.parts.clone();
-        let is_wanted = |name: &str| in_use.contains(&name) || compressed.parts.iter().any(|(part, _)| part == name);
-        stored.iter_mut().for_each(|bin| bin.retain(|name, _| is_wanted(name)));
+        let is_listed = |name: &String| compressed.parts.iter().any(|(part, _)| part == name);
+        stored.iter_mut().for_each(|bin| bin.retain(|name, _| in_use.contains(&name.as_str()) || is_listed(name)));
         let mut bins = Bins::new(stored, usable.min(self.mounts.config_parts), self.draft.options.capacity, 1);
         if !bins.place_in_order(compressed.parts.iter().map(|(name, part)| (name, part))) {
             return Err(scope.error(Code::TooLarge, "", "the configuration's parts do not fit into their Secrets"));
         }
-        self.push_bins(Role::Part, names::config_part, bins.finish(|_, _, _| true), 0);
+        let mut packed = bins.finish(|_, _, _| true);
+        // A Secret that holds only such parts is surplus, so it is deleted after the switch without another plan.
+        packed.bins.iter_mut().filter(|bin| !bin.keys().any(is_listed)).for_each(Files::clear);
+        packed.has_leftovers = !packed.bins.iter().flat_map(Files::keys).all(is_listed);
+        self.push_bins(Role::Part, names::config_part, packed, 0);
         self.push(Role::Config, &names::config_secret(&self.workload().resource.id), compressed.main);
         self.plan.config = Some(file);
         Ok(())
@@ -273,7 +279,10 @@ impl<'a> Assembly<'a> {
                 _ => {}
             }
         }
-        let compressed = file.compress(self.runs, usable > 0);
+        let stored = self.running.stored;
+        let published: Vec<_> = stored.parts_in_use().into_iter().filter_map(|name| stored.part(name)).collect();
+        let layout = Layout { published: &published, mounted: usable.min(self.mounts.config_parts) };
+        let compressed = file.compress(self.runs, usable > 0, layout);
         (file, compressed)
     }
 

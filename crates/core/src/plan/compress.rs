@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 
+use fastcdc::v2020::FastCDC;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
@@ -30,7 +31,13 @@ fn gzip_at(level: Compression, text: &[u8]) -> Member {
 
 /// Each has so little text that it fits in a part of a split configuration, even if it does not compress.
 pub fn members(text: &str, capacity: Capacity) -> Vec<Member> {
-    text.as_bytes().chunks(capacity.limit() / 8 * 3).map(gzip).collect()
+    let (text, longest) = (text.as_bytes(), capacity.limit() / 8 * 3);
+    if text.len() <= capacity.limit() {
+        return text.chunks(longest).map(gzip).collect();
+    }
+    // A text that may fill many parts is cut by its content, so that an insertion does not move every later cut.
+    let [least, usual, most] = [1, 2, 4].map(|quarters| longest / 8 * 2 * quarters);
+    FastCDC::new(text, least, usual, most).map(|chunk| gzip(&text[chunk.offset..][..chunk.length])).collect()
 }
 
 /// The compressed runs of the last plans, by the hash of their revisions.

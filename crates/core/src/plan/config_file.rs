@@ -1,5 +1,6 @@
 //! `prometheus.yaml` or `alertmanager.yaml`, put together from revisions, and cut into parts where it is too large.
 
+use std::slice;
 use std::sync::Arc;
 
 use narthex_syntax::yaml;
@@ -8,10 +9,10 @@ use serde_json::Value;
 use super::compress::{Member, Runs, gzip_tightly, members};
 use super::fragment::Fragment;
 use super::generated::{Files, size_of_files};
-use super::pack::Capacity;
+use super::parts::{self, Layout, Part};
 use super::revision::{Content, Revision};
 use crate::config::alertmanager::{BaseDocument, Tenant, kept};
-use crate::protocol::{ALERTMANAGER_FILE, MANIFEST_SUFFIX, PROMETHEUS_FILE, part_name, sha256_hex};
+use crate::protocol::{ALERTMANAGER_FILE, MANIFEST_SUFFIX, PROMETHEUS_FILE};
 
 /// The sections of `prometheus.yaml` that are about other servers. They can be backed out. The rest cannot, since it
 /// holds the enforced limits and the retention.
@@ -35,7 +36,7 @@ pub enum ConfigFile {
 /// What the configuration Secret holds, and the parts where that is only their manifest.
 pub(super) struct Compressed {
     pub main: Files,
-    pub parts: Vec<(String, Arc<[u8]>)>,
+    pub parts: Vec<Part>,
 }
 
 impl ConfigFile {
@@ -69,18 +70,18 @@ impl ConfigFile {
     fn text_before_jobs(&self) -> String {
         let Self::Prometheus { head, connections, jobs, additional } = self else { return String::new() };
         let has_jobs = jobs.iter().chain([additional]).any(|fragment| !fragment.jobs().is_empty());
-        let connections = connections.revision.as_deref().map_or("", Revision::text);
+        let connections = connections.revision.as_deref().map(Revision::text).unwrap_or_default();
         format!("{head}{connections}{}", if has_jobs { "scrape_configs:\n" } else { "" })
     }
 
     /// Unless `may_split`, it tries harder to get by with one Secret.
-    pub(super) fn compress(&self, runs: &mut Runs, may_split: bool) -> Compressed {
+    pub(super) fn compress(&self, runs: &mut Runs, may_split: bool, layout: Layout) -> Compressed {
         let capacity = runs.capacity;
         let members = |text: &str| members(text, capacity);
         let (stream, mut main) = match self {
             Self::Prometheus { jobs, additional, .. } => {
-                let pieces = [members(&self.text_before_jobs()), runs.compress(jobs), members(additional.jobs())];
-                (pieces.concat(), Files::new())
+                let additional = runs.compress(slice::from_ref(additional));
+                ([members(&self.text_before_jobs()), runs.compress(jobs), additional].concat(), Files::new())
             }
             Self::Alertmanager { base, .. } => (members(&self.text()), super::generated::shared_files(&base.files)),
         };
@@ -99,7 +100,7 @@ impl ConfigFile {
             main.insert(self.name().to_owned(), stream.concat().into());
             return Compressed { main, parts: Vec::new() };
         }
-        let parts = into_parts(stream, capacity);
+        let parts = parts::cut(&stream, layout, capacity);
         let manifest: String = parts.iter().map(|(name, _)| format!("{name}\n")).collect();
         main.insert(format!("{}{MANIFEST_SUFFIX}", self.name()), manifest.into_bytes().into());
         Compressed { main, parts }
@@ -109,18 +110,4 @@ impl ConfigFile {
 fn tenants_of(fragments: &[Arc<Fragment>]) -> Vec<&Tenant> {
     let contents = fragments.iter().filter_map(|fragment| fragment.revision.as_deref()).map(|it| &it.content);
     contents.filter_map(|content| if let Content::Routes(tenant) = content { Some(&**tenant) } else { None }).collect()
-}
-
-/// Each is named by its hash, so the sidecar can tell when it has all that a manifest lists.
-fn into_parts(members: Vec<Member>, capacity: Capacity) -> Vec<(String, Arc<[u8]>)> {
-    // A part and its name take at most half a Secret, so that the next one always fits beside it.
-    let limit = capacity.half() - part_name(&sha256_hex(b"")).len();
-    let mut parts: Vec<Vec<u8>> = Vec::new();
-    for member in members {
-        match parts.last_mut() {
-            Some(part) if part.len() + member.len() <= limit => part.extend_from_slice(&member),
-            _ => parts.push(member.to_vec()),
-        }
-    }
-    parts.into_iter().map(|part| (part_name(&sha256_hex(&part)), part.into())).collect()
 }

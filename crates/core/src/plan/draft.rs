@@ -82,7 +82,7 @@ impl Draft<'_> {
         let published = self.chooser.last_good(&Owner::AdditionalJobs, unusable == Unusable::Unread);
         if let Some(published) = published.filter(|_| unusable != Unusable::Jobs(HashSet::new())) {
             let (published, usable) =
-                (parse_published(published.text(), scope), HashSet::<_>::from_iter(jobs.iter().map(name)));
+                (parse_published(&published.text(), scope), HashSet::<_>::from_iter(jobs.iter().map(name)));
             let is_wanted = |job: &&Value| unusable.includes(&name(job)) && !usable.contains(&name(job));
             let wanted: Vec<_> = items(&published.unwrap_or_default()).iter().filter(is_wanted).cloned().collect();
             let kept = scrape::kept::additional(&wanted, settings, scope);

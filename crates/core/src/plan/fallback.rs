@@ -98,7 +98,7 @@ impl<'a> Chooser<'a> {
         let published = self.fallbacks.history.last_good(owner)?;
         let precedents = match &published.content {
             _ if published.origin.as_ref().is_some_and(|origin| !origin.is_of(&wanted.resource)) => Vec::new(),
-            Content::Jobs(text) => scrape::kept::precedents(text),
+            Content::Jobs(jobs) => scrape::kept::precedents(&jobs.text()),
             Content::Routes(tenant) => alertmanager::kept::precedents(tenant),
             Content::RuleFiles(_) | Content::Connections(_) | Content::Base(_) | Content::LogFiles(_) => Vec::new(),
         };
@@ -247,8 +247,8 @@ impl<'a> Chooser<'a> {
 fn fit_content(entry: &Entry, content: &Content, settings: &RenderSettings, scope: &mut Scope) -> Result<Content> {
     let resource = &entry.wanted.resource;
     Ok(match (content, settings) {
-        (Content::Jobs(text), RenderSettings::Scrape(settings)) => {
-            let jobs = parse_published(text, scope)?;
+        (Content::Jobs(jobs), RenderSettings::Scrape(settings)) => {
+            let jobs = parse_published(&jobs.text(), scope)?;
             job_list(match &entry.owner {
                 Owner::Object(id) => scrape::kept::jobs(items(&jobs), id, settings, scope)?,
                 Owner::AdditionalJobs | Owner::Workload | Owner::LogFiles => {

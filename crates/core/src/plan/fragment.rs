@@ -1,5 +1,6 @@
 //! One selected object under one workload: the verdict on it, and what it puts into the files.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use narthex_api::Resource;
@@ -151,8 +152,8 @@ impl Fragment {
     }
 
     /// Its items of `scrape_configs`, as YAML.
-    pub fn jobs(&self) -> &str {
-        self.revision.as_deref().map_or("", Revision::text)
+    pub fn jobs(&self) -> Cow<'_, str> {
+        self.revision.as_deref().map(Revision::text).unwrap_or_default()
     }
 
     pub fn rule_files(&self) -> impl Iterator<Item = (&String, &Arc<[u8]>)> {
@@ -194,6 +195,5 @@ impl RenderSettings {
 }
 
 pub(super) fn job_list(jobs: Vec<Value>) -> Content {
-    // Copied, because a string that has grown keeps up to twice its length.
     Content::Jobs(if jobs.is_empty() { "".into() } else { yaml::to_string(&jobs.into()).as_str().into() })
 }

@@ -20,6 +20,13 @@ pub struct History {
     pub set_aside: Revisions,
 }
 
+/// How a plan's revisions differ from those that are published.
+#[derive(Default)]
+pub struct Changes {
+    pub new: Vec<(Owner, Arc<Revision>)>,
+    pub gone: Vec<Owner>,
+}
+
 /// Empty while every object is accepted and the pods have loaded everything.
 #[derive(Clone, Default)]
 pub struct Journal {
@@ -68,6 +75,13 @@ pub struct KeptSince {
 }
 
 impl History {
+    /// Notes that the cluster holds a plan's files.
+    pub fn publish(&mut self, Changes { new, gone }: Changes) {
+        gone.iter().for_each(|owner| _ = self.published.remove(owner));
+        self.published.extend(new);
+        self.journal.kept.retain(|owner, _| self.published.contains_key(owner));
+    }
+
     pub fn last_good(&self, owner: &Owner) -> Option<&Arc<Revision>> {
         self.published.get(owner).or_else(|| self.set_aside.get(owner))
     }

@@ -15,6 +15,7 @@ mod fragment;
 mod generated;
 mod history;
 mod pack;
+mod parts;
 mod pool;
 mod published;
 mod revision;
@@ -38,11 +39,12 @@ pub use self::fallback::Fallbacks;
 use self::fallback::{Chooser, Entry, Fittings};
 pub use self::fragment::{Fragment, Verdict, Versions};
 pub use self::generated::{Files, Generated, HASH_ANNOTATION, Role, files_of};
-pub use self::history::{HeldFor, History, Journal, KeptSince, Refusal};
+pub use self::history::{Changes, HeldFor, History, Journal, KeptSince, Refusal};
 pub use self::pack::Capacity;
 pub use self::pool::FragmentPool;
 use self::pool::NamespaceBudget;
 pub use self::published::StoredFiles;
+use self::revision::Cursor;
 pub use self::revision::{Content, Origin, Owner, Revision, Revisions, is_same};
 pub(crate) use self::rule_files::possible_uids;
 use crate::advice;
@@ -147,8 +149,19 @@ impl Plan {
 
     /// Each owner with its fragment, in order.
     pub fn owners(&self) -> impl Iterator<Item = (Owner, &Arc<Fragment>)> {
-        let own = self.own_fragments.iter().map(|(owner, fragment)| (owner.clone(), fragment));
-        own.chain(self.fragments.iter().map(|fragment| (Owner::Object(fragment.resource.id.clone()), fragment)))
+        self.owners_where(|_| true)
+    }
+
+    pub fn owners_where(&self, is_wanted: fn(&Fragment) -> bool) -> impl Iterator<Item = (Owner, &Arc<Fragment>)> {
+        let own = self.own_fragments.iter().filter(move |(_, fragment)| is_wanted(fragment));
+        let objects = self.fragments.iter().filter(move |fragment| is_wanted(fragment));
+        own.map(|(owner, fragment)| (owner.clone(), fragment))
+            .chain(objects.map(|fragment| (Owner::Object(fragment.resource.id.clone()), fragment)))
+    }
+
+    /// The owners that cannot be published yet.
+    pub fn waiting(&self) -> impl Iterator<Item = Owner> {
+        self.owners_where(|fragment| fragment.verdict == Verdict::Waiting).map(|(owner, _)| owner)
     }
 
     pub fn fragment(&self, owner: &Owner) -> Option<&Arc<Fragment>> {
@@ -161,6 +174,25 @@ impl Plan {
     /// What the files hold for each owner.
     pub fn revisions(&self) -> Revisions {
         self.owners().filter_map(|(owner, fragment)| Some((owner, fragment.revision.clone()?))).collect()
+    }
+
+    /// What makes these revisions the plan's.
+    pub fn changes_from(&self, published: &Revisions) -> Changes {
+        let (mut changes, mut cursor, mut staying) = (Changes::default(), Cursor::new(published), 0);
+        for (owner, fragment) in self.owners() {
+            let before = cursor.get(&owner);
+            let Some(revision) = &fragment.revision else { continue };
+            staying += usize::from(before.is_some());
+            // An equal revision may be of another generation.
+            if before.is_none_or(|before| !Arc::ptr_eq(before, revision)) {
+                changes.new.push((owner, revision.clone()));
+            }
+        }
+        if staying < published.len() {
+            let is_gone = |owner: &&Owner| self.fragment(owner).is_none_or(|fragment| fragment.revision.is_none());
+            changes.gone = published.keys().filter(is_gone).cloned().collect();
+        }
+        changes
     }
 }
 

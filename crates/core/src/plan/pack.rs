@@ -197,8 +197,7 @@ impl Bins {
     /// Removes the leftovers, but for those that `must_stay`.
     pub fn finish(mut self, mut must_stay: impl FnMut(&str, &[u8], Leftover) -> bool) -> Packed {
         self.update_old_copies();
-        let placed = self.bins.clone();
-        let (mut fates, mut has_stale_copies) = (HashSet::new(), false);
+        let (mut fates, mut staying) = (HashSet::new(), Vec::new());
         for (index, bin) in self.bins.iter_mut().enumerate() {
             bin.retain(|name, content| {
                 let leftover = match self.homes.get(name) {
@@ -208,11 +207,14 @@ impl Bins {
                     None => Leftover::Unused,
                 };
                 let stays = must_stay(name, content, leftover);
-                has_stale_copies |= stays && self.homes.get(name).is_some_and(|&home| placed[home][name] != *content);
+                staying.extend(stays.then(|| (name.clone(), content.clone())));
                 fates.insert(stays);
                 stays
             });
         }
+        let has_stale_copies = staying
+            .iter()
+            .any(|(name, content)| self.homes.get(name).is_some_and(|&home| self.bins[home][name] != *content));
         let in_use = self.bins.iter().rposition(|bin| !bin.is_empty()).map_or(0, |last| last + 1);
         self.bins.truncate(in_use);
         let may_fit_later = self.overflow > 0 && !fates.is_empty();

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use narthex_api::{ObjectId, Resource};
+use narthex_api::{Kind, ObjectId, Resource};
 use narthex_schema::diagnostic::{Code, Diagnostic};
 
 use super::fragment::{Fragment, RenderSettings, Verdict, Versions};
-use super::revision::{Owner, Revisions};
+use super::revision::{Cursor, Owner, Revisions};
 use crate::index::SourceStore;
 use crate::sync::lock;
 
@@ -18,7 +18,30 @@ pub const MAX_NAMESPACE_BYTES: usize = 64 << 20;
 pub(super) struct FragmentCache {
     pub settings: RenderSettings,
     versions: Versions,
-    fragments: Mutex<HashMap<ObjectId, Weak<Fragment>>>,
+    fragments: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// By the address of their object, which is quicker to look up than its name.
+    fragments: HashMap<usize, Weak<Fragment>>,
+    /// How many have been added since those that nobody uses were last removed.
+    added: usize,
+}
+
+impl Known {
+    fn get(&self, resource: &Arc<Resource>) -> Option<Arc<Fragment>> {
+        self.fragments.get(&Arc::as_ptr(resource).addr())?.upgrade()
+    }
+
+    fn add(&mut self, fragment: &Arc<Fragment>) {
+        self.added += 1;
+        if self.added > self.fragments.len() / 4 {
+            self.fragments.retain(|_, fragment| fragment.strong_count() > 0);
+            self.added = 0;
+        }
+        self.fragments.insert(Arc::as_ptr(&fragment.resource).addr(), Arc::downgrade(fragment));
+    }
 }
 
 /// Lets workloads with equal settings render an object once between them.
@@ -47,10 +70,9 @@ impl FragmentCache {
         budget: &mut NamespaceBudget,
     ) -> Vec<Arc<Fragment>> {
         let mut known = lock(&self.fragments);
-        known.retain(|_, fragment| fragment.strong_count() > 0);
         let render_one = |resource: &Arc<Resource>| {
             let id = &resource.id;
-            let cached = known.get(id).and_then(Weak::upgrade).filter(|fragment| fragment.is_current(resource, store));
+            let cached = known.get(resource).filter(|fragment| fragment.is_current(resource, store));
             let cached = cached.filter(|fragment| fragment.dropped_size.is_none_or(|size| !budget.allows(id, size)));
             let is_new = cached.is_none();
             let mut fragment = cached
@@ -61,7 +83,7 @@ impl FragmentCache {
                 fragment = too_large(&fragment, size).into();
             }
             if is_new {
-                known.insert(id.clone(), Arc::downgrade(&fragment));
+                known.add(&fragment);
             }
             fragment
         };
@@ -81,35 +103,49 @@ fn too_large(fragment: &Fragment, size: usize) -> Fragment {
 
 /// What is published counts first, so the object that is refused is the one that has grown.
 pub(super) struct NamespaceBudget<'a> {
-    published: &'a Revisions,
+    published: Cursor<'a>,
+    /// In the order of their ids.
+    selected: &'a [Arc<Resource>],
+    /// Only for the namespaces in which an object has changed its size.
     spent: HashMap<Arc<str>, usize>,
 }
 
 impl<'a> NamespaceBudget<'a> {
-    pub fn new(published: &'a Revisions, selected: &[Arc<Resource>]) -> Self {
-        let mut budget = Self { published, spent: HashMap::new() };
-        for id in selected.iter().map(|resource| &resource.id) {
-            *budget.spent.entry(id.namespace.clone()).or_default() += budget.published_size(id);
-        }
-        budget
+    pub fn new(published: &'a Revisions, selected: &'a [Arc<Resource>]) -> Self {
+        Self { published: Cursor::new(published), selected, spent: HashMap::new() }
     }
 
-    fn published_size(&self, id: &ObjectId) -> usize {
+    fn published_size(&mut self, id: &ObjectId) -> usize {
         self.published.get(&Owner::Object(id.clone())).map_or(0, |revision| revision.size)
     }
 
-    /// What the namespace would have spent with the object at this size, where that is allowed.
-    fn total_with(&self, id: &ObjectId, size: usize) -> Option<usize> {
-        let (spent, before) = (self.spent.get(&id.namespace).copied().unwrap_or(0), self.published_size(id));
+    fn published_in(&mut self, namespace: &str) -> usize {
+        let of_kind = |kind: Kind| {
+            let place =
+                move |resource: &Arc<Resource>| (resource.id.kind, &*resource.id.namespace).cmp(&(kind, namespace));
+            let from_first = &self.selected[self.selected.partition_point(|resource| place(resource).is_lt())..];
+            from_first.iter().take_while(move |resource| place(resource).is_eq())
+        };
+        let resources: Vec<_> = Kind::ALL.into_iter().flat_map(of_kind).collect();
+        resources.into_iter().map(|resource| self.published_size(&resource.id)).sum()
+    }
+
+    /// What the namespace would have spent with the object grown or shrunk to this size, where that is allowed.
+    fn total_with(&mut self, id: &ObjectId, before: usize, size: usize) -> Option<usize> {
+        let spent = self.spent.get(&id.namespace).copied().unwrap_or_else(|| self.published_in(&id.namespace));
+        self.spent.insert(id.namespace.clone(), spent);
         let total = spent.saturating_sub(before) + size;
         (size <= before || total <= MAX_NAMESPACE_BYTES).then_some(total)
     }
 
-    fn allows(&self, id: &ObjectId, size: usize) -> bool {
-        self.total_with(id, size).is_some()
+    fn allows(&mut self, id: &ObjectId, size: usize) -> bool {
+        let before = self.published_size(id);
+        self.total_with(id, before, size).is_some()
     }
 
     fn spend(&mut self, id: &ObjectId, size: usize) -> bool {
-        self.total_with(id, size).inspect(|&total| _ = self.spent.insert(id.namespace.clone(), total)).is_some()
+        let before = self.published_size(id);
+        size == before
+            || self.total_with(id, before, size).map(|total| self.spent.insert(id.namespace.clone(), total)).is_some()
     }
 }

@@ -57,8 +57,11 @@ impl StoredFiles {
         if !self.config.contains_key(&format!("{file}{MANIFEST_SUFFIX}")) {
             return self.config.get(file).map(|whole| whole.to_vec());
         }
-        let part = |name: &str| self.parts.iter().find_map(|bin| bin.get(name).cloned());
-        Some(self.parts_in_use().into_iter().map(part).collect::<Option<Vec<_>>>()?.concat())
+        Some(self.parts_in_use().into_iter().map(|name| self.part(name)).collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    pub(super) fn part(&self, name: &str) -> Option<Arc<[u8]>> {
+        self.parts.iter().find_map(|bin| bin.get(name).cloned())
     }
 
     /// The assets whose path a configuration names.
@@ -95,7 +98,7 @@ impl Reader<'_> {
         self.revisions.insert(owner, rendered.unwrap_or_else(|| Revision::new(content, assets, None).into()));
     }
 
-    fn add_text(&mut self, owner: Owner, text: &str, content: fn(Box<str>) -> Content) {
+    fn add_text<T: for<'t> From<&'t str>>(&mut self, owner: Owner, text: &str, content: fn(T) -> Content) {
         self.add(owner, content(text.into()), self.stored.assets_named_in(text));
     }
 

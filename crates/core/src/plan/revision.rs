@@ -1,7 +1,9 @@
 //! What one owner puts into a workload's files. Revisions are the unit that is kept, held back or backed out.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, btree_map};
 use std::fmt;
+use std::iter::Peekable;
 use std::sync::Arc;
 
 use narthex_api::{ObjectId, Resource};
@@ -13,6 +15,7 @@ use xxhash_rust::xxh64::xxh64;
 use super::generated::{Files, files_as_base64, size_of_files};
 use crate::config::SourceId;
 use crate::config::alertmanager::{BaseDocument, Tenant};
+use crate::packed::Packed;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Owner {
@@ -38,10 +41,33 @@ impl fmt::Display for Owner {
 
 pub type Revisions = BTreeMap<Owner, Arc<Revision>>;
 
+/// Looks up the revisions of many owners. Any order works, and their own takes no search.
+pub struct Cursor<'a> {
+    all: &'a Revisions,
+    rest: Peekable<btree_map::Range<'a, Owner, Arc<Revision>>>,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(all: &'a Revisions) -> Self {
+        Self { all, rest: all.range::<Owner, _>(..).peekable() }
+    }
+
+    pub fn get(&mut self, owner: &Owner) -> Option<&'a Arc<Revision>> {
+        self.take_next(owner).or_else(|| {
+            self.rest = self.all.range(owner..).peekable();
+            self.take_next(owner)
+        })
+    }
+
+    fn take_next(&mut self, owner: &Owner) -> Option<&'a Arc<Revision>> {
+        self.rest.next_if(|(next, _)| *next == owner).map(|(_, revision)| revision)
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Content {
     /// Items of `scrape_configs`, as YAML.
-    Jobs(Box<str>),
+    Jobs(Packed),
     RuleFiles(#[serde(with = "files_as_base64")] Files),
     Routes(Box<Tenant>),
     /// Sections of `prometheus.yaml` such as `remote_write` and `alerting`, as YAML.
@@ -112,7 +138,8 @@ impl Revision {
         let mut size = add_files(&assets);
         size += match &content {
             Content::RuleFiles(files) => add_files(files),
-            Content::Jobs(text) | Content::Connections(text) => add(text.as_bytes()),
+            Content::Jobs(jobs) => add(jobs.text().as_bytes()),
+            Content::Connections(text) => add(text.as_bytes()),
             Content::Routes(tenant) => add(&serde_json::to_vec(tenant).unwrap_or_default()).max(tenant.size()),
             Content::Base(base) => add(&serde_json::to_vec(base).unwrap_or_default()),
             Content::LogFiles(paths) => add(&serde_json::to_vec(paths).unwrap_or_default()),
@@ -121,10 +148,11 @@ impl Revision {
     }
 
     /// Its jobs or its sections of `prometheus.yaml`.
-    pub fn text(&self) -> &str {
+    pub fn text(&self) -> Cow<'_, str> {
         match &self.content {
-            Content::Jobs(text) | Content::Connections(text) => text,
-            Content::RuleFiles(_) | Content::Routes(_) | Content::Base(_) | Content::LogFiles(_) => "",
+            Content::Jobs(jobs) => jobs.text().into(),
+            Content::Connections(text) => Cow::Borrowed(text),
+            Content::RuleFiles(_) | Content::Routes(_) | Content::Base(_) | Content::LogFiles(_) => "".into(),
         }
     }
 
@@ -135,5 +163,8 @@ impl Revision {
 
 /// Whether two revisions, either of which may be absent, put the same into the files.
 pub fn is_same(one: Option<&Arc<Revision>>, other: Option<&Arc<Revision>>) -> bool {
-    one.map(|revision| revision.digest) == other.map(|revision| revision.digest)
+    match (one, other) {
+        (Some(one), Some(other)) => Arc::ptr_eq(one, other) || one.digest == other.digest,
+        _ => one.is_none() && other.is_none(),
+    }
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::observed::Pod;
 use crate::plan::{
-    Capacity, Files, HeldFor, History, Journal, KeptSince, Owner, Plan, Refusal, Revision, Revisions, gzip, is_same,
+    Capacity, Changes, Files, HeldFor, History, Journal, KeptSince, Owner, Plan, Refusal, Revision, Revisions, gzip,
+    is_same,
 };
 
 const FILE: &str = "journal-v1.json.gz";
@@ -89,15 +90,16 @@ pub fn adopt(history: &mut History, found: Revisions) {
     }
 }
 
-/// Records what a plan is about to do. `revisions` are the plan's.
-pub fn note(history: &mut History, plan: &Plan, revisions: &Revisions, can_back_out: bool) {
+/// Records what a plan is about to do.
+pub fn note(history: &mut History, plan: &Plan, changes: &Changes, can_back_out: bool) {
     let History { published, journal, set_aside } = history;
     let is_unaccepted = |owner: &Owner| plan.fragment(owner).is_some_and(|fragment| !fragment.is_accepted());
-    let is_back = |owner: &Owner| published.contains_key(owner) && revisions.contains_key(owner);
+    let has_revision = |owner: &Owner| plan.fragment(owner).is_some_and(|fragment| fragment.revision.is_some());
+    let is_back = |owner: &Owner| published.contains_key(owner) && has_revision(owner);
     set_aside.retain(|owner, _| plan.fragment(owner).is_some() && !is_back(owner));
     // Without the earlier configuration, backing a change out would remove its owner altogether.
     if can_back_out && (plan.config.is_none() || published.contains_key(&Owner::Workload)) {
-        for (owner, revision) in revisions {
+        for (owner, revision) in &changes.new {
             let before = published.get(owner);
             if !is_same(before, Some(revision)) {
                 journal.last_loaded.entry(owner.clone()).or_insert_with(|| before.cloned());
@@ -108,9 +110,8 @@ pub fn note(history: &mut History, plan: &Plan, revisions: &Revisions, can_back_
     journal.refused.retain(|owner, _| is_unaccepted(owner));
     // A revision whose time is up stays on record until it has left the files, or a restart would give it more.
     journal.kept.retain(|owner, _| is_unaccepted(owner) && published.contains_key(owner));
-    journal
-        .kept
-        .extend(plan.owners().filter_map(|(owner, fragment)| Some((owner, (**fragment.kept.as_ref()?).clone()))));
+    let kept = plan.owners_where(|fragment| fragment.kept.is_some());
+    journal.kept.extend(kept.filter_map(|(owner, fragment)| Some((owner, (**fragment.kept.as_ref()?).clone()))));
 }
 
 /// Has what other pods refused tried again once those are gone: the new ones may have the file or the feature it needs.

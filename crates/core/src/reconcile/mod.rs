@@ -23,6 +23,7 @@ mod trial;
 mod unknown;
 mod writes;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -179,7 +180,12 @@ impl Reconciler {
     }
 
     /// Reads all that a plan depends on. Returns the inputs, with the version that runs where the spec names none.
-    fn observe(&mut self, inputs: &Inputs, observed: &Observed, cluster: &mut dyn Cluster) -> Result<Inputs, Error> {
+    fn observe<'i>(
+        &mut self,
+        inputs: &'i Inputs,
+        observed: &Observed,
+        cluster: &mut dyn Cluster,
+    ) -> Result<Cow<'i, Inputs>, Error> {
         let (id, workload) = (self.id.clone(), &inputs.workload);
         let key = |collection, name: String| Key::new(collection, &id.namespace, &name);
         self.store.compare_with(&observed.fingerprints);
@@ -211,7 +217,7 @@ impl Reconciler {
         // Without a StatefulSet, as after one was deleted by hand, the configuration still tells the version.
         let running = running.or_else(|| Some(self.rendered_for().versions?.newest.into()));
         let adopted = running.and_then(|running| workload.adopting(running));
-        Ok(Inputs { workload: adopted.map_or_else(|| workload.clone(), Arc::new), ..inputs.clone() })
+        Ok(adopted.map_or(Cow::Borrowed(inputs), |it| Cow::Owned(Inputs { workload: it.into(), ..inputs.clone() })))
     }
 
     fn refresh(&mut self, keys: Vec<Key>, cluster: &mut dyn Cluster) -> Result<(), Error> {
@@ -290,8 +296,8 @@ impl Reconciler {
     /// Works out what the pods should load from what is stored. Returns whether that is new.
     fn note_stored_files(&mut self, now: Timestamp) -> bool {
         let config = self.store.owned(Role::Config).filter(|_| !self.is_unmanaged).map(|(.., stored)| stored);
-        let stored = self.store.mounted().chain(config).map(|stored| stored.object.clone());
-        let expected = Expected::new(&Vec::from_iter(stored));
+        let stored = self.store.mounted().chain(config).map(|stored| &stored.object);
+        let expected = Expected::new(stored);
         let is_new = self.expected.as_ref().is_none_or(|(known, _)| known.hash != expected.hash);
         if is_new {
             self.expected = Some((Arc::new(expected), now));

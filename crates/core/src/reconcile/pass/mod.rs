@@ -17,7 +17,7 @@ use super::writes::{Stage, Sweep, Write, writes};
 use super::{Observed, Reconciled, Reconciler, Situation, Uptake, journal, merge};
 use crate::index::Inputs;
 use crate::observed::Pod;
-use crate::plan::{Generated, HeldFor, History, Plan, Role, Verdict, Versions};
+use crate::plan::{Generated, HeldFor, History, Plan, Role, Versions};
 use crate::workload::{Workload, names};
 
 /// A change of version, mounts and shards at once takes four. What is left after these waits for the next reconcile.
@@ -138,9 +138,10 @@ impl<'a> Pass<'a> {
         if self.holds_pods {
             desired.retain(|object| ![Role::Support, Role::Pods].contains(&object.role));
         }
-        let revisions = plan.revisions();
+        let history = self.reconciler.history.as_ref();
+        let changes = history.map(|history| plan.changes_from(&history.published)).unwrap_or_default();
         self.keep_journal(|history, can_back_out| {
-            journal::note(history, &plan, &revisions, can_back_out);
+            journal::note(history, &plan, &changes, can_back_out);
             history.journal.held_for = hold.cloned();
         });
         // The files can wait a moment for the record of what they replace, but not for ever.
@@ -154,14 +155,10 @@ impl<'a> Pass<'a> {
         let is_published = has_all_files(&plan, workload) && !failed.iter().any(|stage| *stage <= Stage::SurplusFiles);
         if is_published {
             if !plan.has_suspect_rules {
-                let waiting = plan.owners().filter(|(_, fragment)| fragment.verdict == Verdict::Waiting);
-                self.reconciler.safety_net.published(waiting.map(|(owner, _)| owner).collect());
+                self.reconciler.safety_net.published(plan.waiting().collect());
             }
             self.reconciler.store.has_other_files = false;
-            self.keep_journal(|history, _| {
-                history.published = revisions;
-                history.journal.kept.retain(|owner, _| history.published.contains_key(owner));
-            });
+            self.keep_journal(|history, _| history.publish(changes));
         }
         self.reconciler.is_unmanaged = plan.is_unmanaged();
         let has_new_files = self.reconciler.note_stored_files(now);

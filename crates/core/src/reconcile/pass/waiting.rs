@@ -7,7 +7,7 @@ use narthex_schema::diagnostic::{Code, Diagnostic};
 use super::Pass;
 use crate::delivery::{Fleet, Load};
 use crate::observed::Pod;
-use crate::plan::{Plan, Verdict, Versions};
+use crate::plan::{Plan, Versions};
 use crate::reconcile::rollout::{Goal, Limits};
 use crate::reconcile::trial::{Hearing, PATIENCE};
 use crate::reconcile::{Awaits, Observed, Reconciler, Uptake, journal};
@@ -61,7 +61,7 @@ impl Pass<'_> {
         let deadline = retries.chain(plan.expires_at.map(|at| at.as_second())).filter(|at| *at > now).min();
         let is_waiting = !waits.is_empty()
             || plan.diagnostics.iter().any(|found| found.code == Code::Waiting)
-            || plan.owners().any(|(_, fragment)| fragment.verdict == Verdict::Waiting);
+            || plan.waiting().next().is_some();
         let is_crashing = matches!(self.hearing, Some(Hearing::Crashing { .. }));
         let is_on_trial = self.reconciler.safety_net.on_trial().is_some();
         let awaits_loading = has_unconfirmed || plan.has_leftovers || plan.may_fit_later || is_on_trial;

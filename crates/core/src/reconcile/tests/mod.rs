@@ -3,6 +3,7 @@
 mod holds;
 mod kept;
 mod rollout;
+mod split;
 mod stage;
 mod stateful_set;
 mod trial;
