@@ -9,7 +9,7 @@ import kube
 import load
 from harness import Figures, Meter, Operator, config_parts
 
-EDITS, REST_S = 10, 20
+EDITS, REST_S = 10, 12
 JOB = "job_name: serviceMonitor/team-"
 
 
@@ -41,6 +41,11 @@ def monitors(binary: str, count: int) -> Figures:
         yield "CPU for a start, s", operator.cpu_s()
         yield "Configuration, gzipped, KiB", sum(map(len, config_parts())) // 1024
         yield from edits(operator, "monitor", lambda marker: load.monitor(random.randrange(count), marker))
+        meter, marker = Meter(operator), load.marker()
+        kube.create(load.monitor(count, marker, load.team(0)))
+        operator.seconds_until_config(marker)
+        operator.wait_until_quiet()
+        yield "API requests for one more monitor", len(meter.requests())
         meter = Meter(operator)
         time.sleep(REST_S)
         yield f"API requests in {REST_S} s at rest", len(meter.requests())
