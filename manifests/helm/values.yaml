@@ -13,6 +13,13 @@ replicas: 2
 # Keeps a drain from taking more than one replica at a time.
 disruptionBudget: true
 
+# The operator's one port, for webhooks, metrics and probes. The control plane of a private GKE cluster reaches only 10250.
+port: 8080
+# For a control plane that cannot reach pods, as on EKS with another CNI. Each replica needs `port` free on a node.
+hostNetwork: false
+# Leaves the user and groups out of podSecurityContext, since OpenShift's restricted-v2 assigns them.
+openshift: false
+
 # Empty is the whole cluster. With a list, the operator gets a Role in each of these namespaces in place of its
 # ClusterRole. It then reads their labels, for namespace selectors, only at its start and at each resync.
 watchNamespaces: []

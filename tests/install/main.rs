@@ -1,5 +1,6 @@
 //! What users install: the chart, the plain manifests and the examples.
 
+mod platforms;
 #[path = "../support/mod.rs"]
 pub mod support;
 

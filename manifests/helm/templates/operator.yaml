@@ -2,12 +2,23 @@
 {{- $image := print .Values.image.repository ":" .Values.image.tag }}
 {{- with .Values.image.digest }}{{ $image = print $image "@" . }}{{ end }}
 {{- $certManager := and .Values.webhooks.enabled .Values.webhooks.certManager.enabled }}
+{{- $port := .Values.port | default 8080 | int }}
+{{- if and .Values.hostNetwork (eq $port 10250) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's: choose another port" }}
+{{- end }}
+{{- $security := .Values.podSecurityContext }}
+{{- if .Values.openshift }}{{ $security = omit ($security | default dict) "runAsUser" "runAsGroup" "fsGroup" }}{{ end }}
 {{- $scheme := .Values.webhooks.enabled | ternary "HTTPS" "HTTP" -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "narthex.metadata" (dict "root" .) }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if .Values.hostNetwork }}
+  # An extra pod would wait for ever if every node's port were taken.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels: {{- include "narthex.selector" . | nindent 6 }}
   template:
@@ -18,6 +29,10 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       containers:
         - name: operator
           image: {{ $image | quote }}
@@ -35,6 +50,9 @@ spec:
             - --config-reloader-memory-limit={{ .Values.sidecar.memoryLimit }}
             - --secret-field-selector=type!=helm.sh/release.v1
             - --policy-file=/etc/narthex/policy.yaml
+            {{- if ne $port 8080 }}
+            - --web.listen-address=:{{ $port }}
+            {{- end }}
             {{- if $certManager }}
             - --web.enable-tls
             {{- else if .Values.webhooks.enabled }}
@@ -62,8 +80,13 @@ spec:
           env:
             - name: SIDECAR_IMAGE
               value: {{ .Values.sidecar.image | default $image | quote }}
+            {{- if .Values.hostNetwork }}
+            # It would be the node's name, and the operator finds its own pod by it.
+            - name: HOSTNAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- end }}
           ports:
-            - {name: web, containerPort: 8080}
+            - {name: web, containerPort: {{ $port }}}
           readinessProbe:
             httpGet: {path: /readyz, port: web, scheme: {{ $scheme }}}
             periodSeconds: 3
@@ -89,7 +112,7 @@ spec:
         - name: tls
           secret: {secretName: {{ $name }}-tls}
         {{- end }}
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{- toYaml $security | nindent 8 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
