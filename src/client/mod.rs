@@ -2,9 +2,12 @@
 
 mod api;
 mod backoff;
+mod credentials;
 mod error;
 mod gate;
 mod guard;
+mod kubeconfig;
+mod route;
 mod transport;
 
 use std::path::PathBuf;
@@ -12,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, header};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::KubeconfigError;
 use kube::{Client, Config};
 use narthex_syntax::duration::period;
 
@@ -143,10 +146,7 @@ impl Connection {
                 return Config::incluster().map_err(ConnectError::ServiceAccount);
             }
         }
-        let file = kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-        let config = async { Config::from_custom_kubeconfig(file?, &options).await };
-        config.await.map_err(|error| match error {
+        kubeconfig::load(kubeconfig.as_deref(), context.as_deref()).await.map_err(|error| match error {
             KubeconfigError::Parse(_) => ConnectError::MalformedKubeconfig,
             error => ConnectError::Kubeconfig(error),
         })

@@ -13,28 +13,30 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use narthex_core::sync::lock;
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::credentials;
+use super::route::Route;
 
 /// An API server allows 100 streams on a connection. hyper makes further requests wait, and a watch would never end
 /// their wait, so another connection is opened before that.
 const STREAMS_PER_CONNECTION: u32 = 90;
 const STREAM_WINDOW_BYTES: u32 = 512 << 10;
 
-type Connector = HttpsConnector<HttpConnector>;
+type Connector = HttpsConnector<Route>;
 type HttpClient = legacy::Client<Connector, Body>;
 
 /// kube's own stack speaks only HTTP/1.1, and lacks the keepalive without which a watch on a dead machine stays
 /// silent for minutes. It also retries by itself, which would be behind the gate's back.
 pub fn client(mut config: Config) -> Result<Client, BoxError> {
-    if config.proxy_url.is_some() {
-        config.default_retry = false;
-        return Ok(Client::try_from(config)?);
-    }
-    let pool = Arc::new(Pool::new(&config)?);
+    let tls = credentials::tls(&mut config)?;
+    let pool = Arc::new(Pool::new(&config, &tls)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
+        .option_layer(config.auth_layer().map_err(|error| credentials::explain(error, &config.auth_info))?)
         .layer(config.extra_headers_layer()?)
         .service_fn(move |request| pool.clone().send(request));
     Ok(Client::new(service, config.default_namespace))
@@ -51,7 +53,7 @@ struct Pool {
 }
 
 impl Pool {
-    fn new(config: &Config) -> Result<Self, BoxError> {
+    fn new(config: &Config, tls: &ClientConfig) -> Result<Self, BoxError> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -60,17 +62,26 @@ impl Pool {
         tcp.set_keepalive_interval(Some(Duration::from_secs(5)));
         tcp.set_keepalive_retries(Some(3));
 
-        let mut tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
-        if let Some(name) = config.tls_server_name.clone() {
-            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
-        }
+        let server_name =
+            config.tls_server_name.clone().filter(|name| !name.is_empty()).map(ServerName::try_from).transpose()?;
+        let https = || {
+            let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+            match server_name.clone() {
+                Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),
+                None => builder,
+            }
+        };
+        let route = match &config.proxy_url {
+            Some(proxy) => Route::through(proxy, tcp.clone(), https().enable_http1().wrap_connector(tcp))?,
+            None => Route::Direct(tcp),
+        };
         // Kubernetes' own clients obey this variable too.
         let is_disabled = std::env::var_os("DISABLE_HTTP2").is_some_and(|value| !value.is_empty());
         let may_negotiate = config.cluster_url.scheme_str() == Some("https") && !is_disabled;
-        let http1 = config.rustls_https_connector_with_connector(tcp.clone())?;
+        let http1 = https().enable_http1().wrap_connector(route.clone());
         Ok(Self {
             server: config.cluster_url.clone(),
-            connector: tls.enable_all_versions().wrap_connector(tcp),
+            connector: https().enable_all_versions().wrap_connector(route),
             speaks_http2: OnceCell::new_with((!may_negotiate).then_some(false)),
             http1: legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(http1),
             http2: Mutex::default(),
