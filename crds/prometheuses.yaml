@@ -5324,6 +5324,9 @@ spec:
                 enum:
                 - Endpoints
                 - EndpointSlice
+              narrowDiscovery:
+                description: Have monitors that look in all namespaces discover only in those that hold a Service or Pod that they select. The targets stay the same, and cost less. A match in a further namespace waits while no operator runs.
+                type: boolean
               apiserverConfig:
                 description: The API server to discover targets from. The default is that of the pod's own cluster.
                 type: object

@@ -16,6 +16,7 @@ mod informers;
 pub mod kubelet;
 pub mod leader;
 mod live;
+mod lookouts;
 mod mentions;
 pub mod metrics;
 mod namespace_poll;
@@ -53,6 +54,7 @@ use self::admission::SourceNames;
 use self::audit::PolicyAudit;
 use self::events::Events;
 use self::live::Live;
+use self::lookouts::Lookouts;
 use self::mentions::Mentions;
 use self::metrics::Metrics;
 use self::pods::Pods;
@@ -82,6 +84,7 @@ struct Operator {
     statuses: Statuses,
     audit: PolicyAudit,
     test_alerts: TestAlerts,
+    lookouts: Lookouts,
     live: Mutex<Live>,
     pods: Mutex<Pods>,
     mentions: Mentions,
@@ -160,6 +163,7 @@ impl Operator {
             audit: PolicyAudit::default(),
             test_alerts: TestAlerts::default(),
             statuses: Statuses::default(),
+            lookouts: Lookouts::default(),
             live: Mutex::default(),
             pods: Mutex::default(),
             mentions: Mentions::default(),

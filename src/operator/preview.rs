@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use narthex_api::{ObjectId, unknown_fields};
+use narthex_core::plan::narrow;
 use narthex_core::reconcile::Reconciler;
 use narthex_schema::diagnostic::{Code, Diagnostic};
 use narthex_upgrade::behaviour::{self, Behaviour};
@@ -51,7 +52,9 @@ async fn compare(operator: &Arc<Operator>) -> Result<Preview, String> {
             Err(Undriven::Panicked) => return Err(format!("planning {id} has panicked; this is a bug in narthex")),
         };
         let is_worth_telling = |found: &Diagnostic| {
-            found.is_error() || matches!(found.code, Code::UnknownField | Code::VersionMismatch | Code::KeptRevision)
+            found.is_error()
+                || found.path == narrow::FIELD
+                || matches!(found.code, Code::UnknownField | Code::VersionMismatch | Code::KeptRevision)
         };
         let findings = preview.plan.findings(id).filter(|(_, found)| is_worth_telling(found));
         rejections.extend(findings.map(|(object, found)| (object.clone(), id.clone(), found.clone())));

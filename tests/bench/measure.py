@@ -8,6 +8,7 @@ import churn
 import latency
 import offline
 import scale
+import server_cost
 from harness import Figures
 
 
@@ -20,6 +21,7 @@ def main() -> None:
         "soak": lambda: churn.soak(binary, int(size)),
         "latency": latency.measure,
         "admission": lambda: admission.measure(binary),
+        "server": lambda: server_cost.measure(binary),
         "offline": lambda: offline.measure(binary),
     }
     for what, value in benchmarks[name]():

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Cluster, Namespace, Operator, equal, eventually, items, object, throughout};
-use crate::{config, monitor, prometheus, secret, wait_for_jobs};
+use crate::{config, monitor, prometheus, secret, wait_for_jobs, wait_for_message};
 
 /// Gives the account `home/operator` the shipped rights within a namespace, but for those written `verb resource`.
 fn grant(home: &Namespace, namespace: &Namespace, except: &[&str]) {
@@ -221,4 +221,27 @@ fn a_hundred_namespaces_share_a_few_connections() {
     // Some 1,500 watches, of which a connection carries 90.
     let open = total(&operator, "process_open_fds");
     assert!((1.0..50.0).contains(&open), "{open} open files");
+}
+
+#[test]
+fn discovery_is_not_narrowed_until_all_services_can_be_watched() {
+    let home = Cluster::shared().namespace("unseen-services");
+    grant(&home, &home, &[]);
+    let allow = |verb: &str| {
+        let (name, account) = (format!("{}-{verb}", home.name), format!("--serviceaccount={}:operator", home.name));
+        home.kubectl(&["create", "clusterrole", &name, "--verb", verb, "--resource=services"]);
+        home.kubectl(&["create", "clusterrolebinding", &name, "--clusterrole", &name, &account]);
+    };
+    allow("list");
+    let _operator = spawn(&[&home]);
+    let selector = json!({"matchLabels": {"app": "unseen"}});
+    let spec = json!({"selector": selector, "namespaceSelector": {"any": true}, "endpoints": [{"port": "web"}]});
+    home.apply(object("ServiceMonitor", "web", spec));
+    home.apply(object("Prometheus", "main", json!({"serviceMonitorSelector": {}, "narrowDiscovery": true})));
+    wait_for_message(&home, "prometheus/main", "ServiceMonitors are not narrowed");
+    wait_for_jobs(&home, &["unseen-services/web"]);
+    assert!(!config(&home).contains("namespaces:"));
+
+    allow("watch");
+    eventually("the monitor is narrowed", || config(&home).contains("names:\n      - unseen-services\n"));
 }

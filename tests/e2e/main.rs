@@ -11,6 +11,7 @@ mod explain;
 mod fixtures;
 mod helm;
 mod image;
+mod narrow_discovery;
 mod never_lost;
 mod paging;
 mod quickstart;

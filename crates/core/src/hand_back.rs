@@ -31,6 +31,7 @@ pub fn extension_in_use(kind: Kind, spec: &Value) -> Option<&'static str> {
         Kind::Alertmanager if spec["cluster"]["peerTimeout"].is_string() && spec["clusterPeerTimeout"].is_null() => {
             Some("spec.cluster.peerTimeout")
         }
+        Kind::Prometheus | Kind::PrometheusAgent if spec["narrowDiscovery"] == true => Some("spec.narrowDiscovery"),
         Kind::Prometheus | Kind::PrometheusAgent => {
             let is_limited = |class: &Value| class["credentialNamespaces"].is_array();
             items(&spec["scrapeClasses"]).iter().any(is_limited).then_some("spec.scrapeClasses[].credentialNamespaces")
@@ -53,6 +54,12 @@ mod tests {
         for (class, is_in_the_way) in [(json!({"credentialNamespaces": []}), true), (json!({"name": "a"}), false)] {
             assert_eq!(extension_in_use(Kind::Prometheus, &json!({"scrapeClasses": [class]})).is_some(), is_in_the_way);
         }
+    }
+
+    #[test]
+    fn a_prometheus_that_is_sized_for_narrow_discovery_is_in_the_way() {
+        let field = |is_on: bool| extension_in_use(Kind::Prometheus, &json!({"narrowDiscovery": is_on}));
+        assert_eq!([field(true), field(false)], [Some("spec.narrowDiscovery"), None]);
     }
 
     #[test]

@@ -28,7 +28,7 @@ use self::pace::{Pace, Pass};
 use super::deliver::{self, Delivery};
 use super::status::WorkloadReporter;
 use super::tasks::Handle;
-use super::{Operator, polls};
+use super::{Operator, lookouts, polls};
 
 pub type Outcomes = watch::Receiver<Option<Outcome>>;
 
@@ -70,6 +70,7 @@ pub struct Driver {
     id: ObjectId,
     /// `None` at first, while another thread has it, and after that thread has panicked. A new one is then made.
     reconciler: Option<Reconciler>,
+    lookouts: lookouts::Needed,
 }
 
 /// Why the core's reconciler has given no result.
@@ -81,7 +82,7 @@ pub enum Undriven {
 
 impl Driver {
     pub fn new(operator: Arc<Operator>, id: ObjectId) -> Self {
-        Self { operator, id, reconciler: None }
+        Self { operator, id, reconciler: None, lookouts: Default::default() }
     }
 
     /// Runs `step` until the plan that it makes has all the Secrets and ConfigMaps that it asks for.
@@ -91,10 +92,11 @@ impl Driver {
         step: fn(&mut Reconciler, &Inputs, &Observed, &mut dyn Cluster) -> T,
         plan_of: fn(&mut T) -> Option<&mut Plan>,
     ) -> Result<(Inputs, T), Undriven> {
-        let Self { operator, id, reconciler } = self;
+        let Self { operator, id, reconciler, lookouts } = self;
         loop {
             operator.refresh_references(id).await;
             let inputs = operator.index().inputs(id).ok_or(Undriven::Gone)?.map_err(Undriven::Undecodable)?;
+            let Some(inputs) = lookouts.complete(operator, inputs).await else { continue };
             let pods =
                 operator.pods_of(&inputs.workload).await.inspect_err(|error| debug!(%error, "cannot list the pods"));
             let (fingerprints, controllers) = {

@@ -96,7 +96,14 @@ fn inputs(index: &Index, id: &ObjectId, resource: &Resource) -> Option<Inputs> {
     }
     // `Index::inputs` would go through every monitor in the cluster.
     let workload = index.workload(id)?.clone().ok()?;
-    Some(Inputs { siblings: Vec::new(), workload, selected: Vec::new(), base: None, sources: index.sources.clone() })
+    Some(Inputs {
+        siblings: Vec::new(),
+        workload,
+        selected: Vec::new(),
+        base: None,
+        sightings: Default::default(),
+        sources: index.sources.clone(),
+    })
 }
 
 fn rejected_by(workload: &ObjectId, mut diagnostic: Diagnostic) -> Diagnostic {

@@ -150,6 +150,10 @@ pub struct CommonSpec {
     pub pod_target_labels: Vec<String>,
     /// Whether Services' targets are found through Endpoints (the default) or EndpointSlices.
     pub service_discovery_role: Option<ServiceDiscoveryRole>,
+    /// Have monitors that look in all namespaces discover only in those that hold a Service or Pod that they select.
+    /// The targets stay the same, and cost less. A match in a further namespace waits while no operator runs.
+    #[serde(default)]
+    pub narrow_discovery: bool,
     /// The API server to discover targets from. The default is that of the pod's own cluster.
     pub apiserver_config: Option<ApiServerConfig>,
 

@@ -18,6 +18,7 @@ use narthex_schema::diagnostic::Result;
 pub use selection::Miss;
 pub use sources::{SourceState, SourceStore, Unlisted, source_data};
 
+use crate::plan::narrow::Sightings;
 use crate::workload::Workload;
 
 pub const CONTROLLER_ID: &str = "operator.prometheus.io/controller-id";
@@ -46,6 +47,9 @@ pub struct Inputs {
     pub base: Option<Arc<Resource>>,
     /// The workloads of its kind in its namespace, itself among them. They share a Service.
     pub siblings: Vec<Arc<Workload>>,
+    /// The Services and Pods, by the kind of monitor that is to be narrowed with them. Only the operator's watches see
+    /// all of those, so the index leaves this empty.
+    pub sightings: BTreeMap<Kind, Sightings>,
     pub sources: SourceStore,
 }
 
@@ -157,7 +161,8 @@ impl Index {
             let selected = entry.selections.iter().flat_map(|selection| self.selected(id, selection));
             let selected = selected.filter(|resource| base.as_ref().is_none_or(|base| base.id != resource.id));
             let siblings = self.siblings(id).filter_map(|sibling| self.workload(sibling)?.clone().ok()).collect();
-            Inputs { selected: selected.cloned().collect(), workload, base, siblings, sources: self.sources.clone() }
+            let (selected, sightings) = (selected.cloned().collect(), BTreeMap::new());
+            Inputs { selected, workload, base, siblings, sightings, sources: self.sources.clone() }
         }))
     }
 }
@@ -177,7 +182,8 @@ impl Inputs {
                 spec,
             })
         });
-        Ok(Self { siblings: vec![workload.clone()], workload, selected: Vec::new(), base, sources })
+        let (siblings, sightings) = (vec![workload.clone()], BTreeMap::new());
+        Ok(Self { siblings, workload, selected: Vec::new(), base, sightings, sources })
     }
 }
 

@@ -16,6 +16,7 @@ use super::draft::Draft;
 use super::fallback::Entry;
 use super::fragment::{Fragment, Verdict};
 use super::generated::{Files, shared_files};
+use super::narrow::{self, Narrower};
 use super::pack::{Bins, Leftover, Packed, to_mount};
 use super::parts::Layout;
 use super::revision::{Cursor, Owner, Revision, is_same};
@@ -32,6 +33,7 @@ pub(super) struct Assembly<'a> {
     pub draft: Draft<'a>,
     pub running: &'a Running<'a>,
     pub runs: &'a mut Runs,
+    pub narrower: &'a mut Narrower,
     /// What the pods should mount. It begins as what they do.
     pub mounts: Mounts,
     pub plan: Plan,
@@ -243,6 +245,7 @@ impl<'a> Assembly<'a> {
             scope.report(waits_for_mounts("Secrets"));
             return Ok(());
         }
+        let (file, compressed) = self.narrowed(&file, usable, scope).unwrap_or((file, compressed));
 
         // The parts of the present configuration stay until the manifest has switched.
         let in_use = self.running.stored.parts_in_use();
@@ -263,6 +266,19 @@ impl<'a> Assembly<'a> {
         Ok(())
     }
 
+    /// Narrowing makes the file a little longer. That must neither hold back an object nor restart the pods.
+    fn narrowed(&mut self, file: &ConfigFile, usable: usize, scope: &mut Scope) -> Option<(ConfigFile, Compressed)> {
+        let file = self.narrower.narrow(file, self.draft.inputs, self.running.fallbacks.now)?;
+        let room = usable.min(self.mounts.config_parts);
+        let compressed = self.compress_file(&file, room);
+        if compressed.parts.len() > room {
+            let why = "the configuration would outgrow the Secrets that the pods mount";
+            scope.report(narrow::has_no_effect(why, "name the namespaces in some of the monitors"));
+            return None;
+        }
+        Some((file, compressed))
+    }
+
     /// `fragments` has one for each entry.
     fn compress(
         &mut self,
@@ -279,11 +295,15 @@ impl<'a> Assembly<'a> {
                 _ => {}
             }
         }
+        let compressed = self.compress_file(&file, usable);
+        (file, compressed)
+    }
+
+    fn compress_file(&mut self, file: &ConfigFile, usable: usize) -> Compressed {
         let stored = self.running.stored;
         let published: Vec<_> = stored.parts_in_use().into_iter().filter_map(|name| stored.part(name)).collect();
         let layout = Layout { published: &published, mounted: usable.min(self.mounts.config_parts) };
-        let compressed = file.compress(self.runs, usable > 0, layout);
-        (file, compressed)
+        file.compress(self.runs, usable > 0, layout)
     }
 
     /// Holds back as few owners as it takes for the rest to fit, first those that have grown most.

@@ -14,6 +14,7 @@ mod fallback;
 mod fragment;
 mod generated;
 mod history;
+pub mod narrow;
 mod pack;
 mod parts;
 mod pool;
@@ -40,6 +41,7 @@ use self::fallback::{Chooser, Entry, Fittings};
 pub use self::fragment::{Fragment, Verdict, Versions};
 pub use self::generated::{Files, Generated, HASH_ANNOTATION, Role, files_of};
 pub use self::history::{Changes, HeldFor, History, Journal, KeptSince, Refusal};
+use self::narrow::Narrower;
 pub use self::pack::Capacity;
 pub use self::pool::FragmentPool;
 use self::pool::NamespaceBudget;
@@ -83,7 +85,7 @@ pub struct Plan {
     pub has_suspect_rules: bool,
     /// Whether an object waits for room that this plan or a later one frees.
     pub may_fit_later: bool,
-    /// When a kept revision runs out of time, and the plan with it.
+    /// When a kept revision runs out of time or a namespace leaves discovery, and so the plan must be made again.
     pub expires_at: Option<Timestamp>,
 }
 
@@ -204,12 +206,18 @@ pub struct Planner {
     retained: Vec<Entry>,
     fittings: Fittings,
     runs: compress::Runs,
+    narrower: Narrower,
 }
 
 impl Planner {
     pub fn new(options: Arc<Options>, pool: FragmentPool) -> Self {
         let runs = compress::Runs::new(options.capacity);
-        Self { options, pool, retained: Vec::new(), fittings: Fittings::default(), runs }
+        Self { options, pool, retained: Vec::new(), fittings: Fittings::default(), runs, narrower: Narrower::default() }
+    }
+
+    /// Goes on from the namespaces to which these files narrow discovery.
+    pub fn recall_narrowing(&mut self, stored: &StoredFiles) {
+        self.narrower.recall(stored.narrowed_monitors());
     }
 
     /// With `None` it plans for a cluster where nothing runs yet.
@@ -230,19 +238,22 @@ impl Planner {
             base: None,
         };
         let mounts = workload.mounts_keeping(running.mounted);
-        let mut assembly = Assembly { draft, running, runs: &mut self.runs, mounts, plan: Plan::default() };
+        let (runs, narrower) = (&mut self.runs, &mut self.narrower);
+        let mut assembly = Assembly { draft, running, runs, narrower, mounts, plan: Plan::default() };
         let mut scope = versions.scope(&workload.resource.id.namespace, &inputs.sources);
         let outcome = assembly.run(&mut scope);
         let (completed, trace) = scope.finish(outcome);
 
-        let Assembly { draft: Draft { chooser, entries, base, .. }, mut plan, .. } = assembly;
+        let Assembly { draft: Draft { chooser, entries, base, .. }, narrower, mut plan, .. } = assembly;
         plan.diagnostics = trace.diagnostics;
         plan.take_verdicts(&entries, base);
+        plan.diagnostics.extend(narrow::warnings(inputs));
         plan.advise(workload);
         let of_fragments = plan.fragments.iter().flat_map(|fragment| fragment.sources().cloned());
         plan.sources = trace.sources.into_iter().chain(of_fragments).collect();
         plan.unfetched = plan.sources.iter().filter(|id| inputs.sources.is_unfetched(id)).cloned().collect();
-        (plan.is_paused, plan.expires_at) = (workload.paused(), chooser.next_expiry);
+        plan.is_paused = workload.paused();
+        plan.expires_at = chooser.next_expiry.into_iter().chain(narrower.next_sweep()).min();
         if !plan.unfetched.is_empty() {
             plan.objects.clear();
         } else if completed.is_some() {

@@ -5,15 +5,15 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
-use narthex_api::Resource;
+use narthex_api::{ObjectId, Resource};
 use narthex_syntax::yaml;
 use serde_json::Value;
 
 use super::config_file::CONNECTIONS;
 use super::generated::Files;
-use super::job_owner;
 use super::revision::{Content, Owner, Revision, Revisions};
 use super::rule_files::possible_uids;
+use super::{job_owner, narrow};
 use crate::config::alertmanager::kept::take_apart;
 use crate::protocol::{ALERTMANAGER_FILE, MANIFEST_SUFFIX, PROMETHEUS_FILE};
 
@@ -51,6 +51,13 @@ impl StoredFiles {
     /// The retention in a `prometheus.yaml`, which is null where it has none. `None` where there is no such file.
     pub fn retention(&self) -> Option<Value> {
         Some(read_section(&self.compressed(PROMETHEUS_FILE)?, "storage")?["tsdb"]["retention"].clone())
+    }
+
+    /// The monitors whose discovery is narrowed, each with its namespaces.
+    pub(super) fn narrowed_monitors(&self) -> Vec<(ObjectId, Vec<String>)> {
+        let compressed = self.compressed(PROMETHEUS_FILE).unwrap_or_default();
+        let lines = BufReader::new(MultiGzDecoder::new(&compressed[..])).lines().map_while(Result::ok);
+        lines.filter_map(|line| narrow::read_note(&line)).collect()
     }
 
     fn compressed(&self, file: &str) -> Option<Vec<u8>> {
@@ -102,6 +109,10 @@ impl Reader<'_> {
         self.add(owner, content(text.into()), self.stored.assets_named_in(text));
     }
 
+    fn add_jobs(&mut self, id: ObjectId, text: &str) {
+        self.add_text(Owner::Object(id), narrow::widen(text).as_deref().unwrap_or(text), Content::Jobs);
+    }
+
     /// Line by line, since the text of a large configuration is many times what its revisions take in memory. Both
     /// operators start each section and each job at the left margin, and write one object's jobs together.
     fn read_prometheus(&mut self, compressed: &[u8]) {
@@ -121,7 +132,7 @@ impl Reader<'_> {
                 if next != owner
                     && let Some(done) = std::mem::replace(&mut owner, next)
                 {
-                    self.add_text(Owner::Object(done), &std::mem::take(&mut jobs), Content::Jobs);
+                    self.add_jobs(done, &std::mem::take(&mut jobs));
                 }
             }
             let text = match section.as_str() {
@@ -133,7 +144,7 @@ impl Reader<'_> {
             text.extend([line.as_str(), "\n"]);
         }
         if let Some(last) = owner {
-            self.add_text(Owner::Object(last), &jobs, Content::Jobs);
+            self.add_jobs(last, &jobs);
         }
         self.add_text(Owner::Workload, &connections, Content::Connections);
         self.add_text(Owner::AdditionalJobs, &additional, Content::Jobs);

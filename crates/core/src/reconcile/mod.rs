@@ -282,6 +282,9 @@ impl Reconciler {
         if !rendered.unfetched.is_empty() {
             return Some(rendered);
         }
+        if !inputs.sightings.is_empty() {
+            self.planner.recall_narrowing(stored);
+        }
         let journal = self.stored_journal();
         let history = self.history.get_or_insert_with(|| History { journal, ..History::default() });
         journal::adopt(history, stored.revisions(&inputs.selected, &rendered.revisions()));

@@ -2,6 +2,7 @@
 
 mod holds;
 mod kept;
+mod narrowing;
 mod rollout;
 mod split;
 mod stage;
