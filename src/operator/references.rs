@@ -49,7 +49,7 @@ struct Tracked {
     version: Option<String>,
     /// Whether it may have changed since the last fetch began.
     is_stale: bool,
-    /// The number of the fetch whose outcome is in the store, and when it ended.
+    /// The number of the fetch whose outcome is in the store, and when that was last known to be current.
     last_fetch: Option<(u64, Instant)>,
     /// Set while fetching fails.
     retry: Option<(Instant, Backoff)>,
@@ -214,13 +214,22 @@ impl Usage {
         used.filter(|id| !self.tracked.get(id).is_some_and(is_fresh)).cloned().collect()
     }
 
-    fn due(&self, is_unwatched: impl Fn(&SourceId) -> bool) -> Vec<SourceId> {
-        let is_due = |(id, tracked): &(&SourceId, &Tracked)| match (&tracked.retry, tracked.last_fetch) {
-            (Some((due, _)), _) => *due <= Instant::now(),
-            (None, Some((_, ended))) => ended.elapsed() >= POLL_PERIOD && is_unwatched(id),
-            (None, None) => false,
-        };
-        self.tracked.iter().filter(is_due).map(|(id, _)| id.clone()).collect()
+    fn due(&mut self, is_unwatched: impl Fn(&SourceId) -> bool) -> Vec<SourceId> {
+        let (now, mut due) = (Instant::now(), Vec::new());
+        for (id, tracked) in &mut self.tracked {
+            match (&tracked.retry, &mut tracked.last_fetch) {
+                (Some((retry_at, _)), _) if *retry_at <= now => due.push(id.clone()),
+                (None, Some((_, current_at))) if *current_at + POLL_PERIOD <= now => {
+                    if is_unwatched(id) {
+                        due.push(id.clone())
+                    } else {
+                        *current_at = now
+                    }
+                }
+                _ => {}
+            }
+        }
+        due
     }
 
     /// Numbers a fetch, unless nobody uses the source any more.

@@ -1,10 +1,12 @@
 //! Runs the core's reconciler on a thread of its own, and makes the requests that it asks for.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use narthex_api::{ApiError, Cause};
 use narthex_core::reconcile::{Cluster, Key, Request, Run};
 use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tracing::info;
@@ -14,6 +16,13 @@ use crate::operator::Operator;
 
 /// After this long in one request, a reconcile gives its worker to another workload.
 const SLOW_REQUEST: Duration = Duration::from_secs(1);
+
+/// Reconciles have threads of their own, which stay. The allocator keeps memory for each thread that has ever planned,
+/// so on threads that all blocking work shares, the operator grew by half.
+static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
+    let threads = Builder::new_current_thread().thread_keep_alive(Duration::from_secs(24 * 3600)).build();
+    threads.expect("a runtime without drivers asks nothing of the system")
+});
 
 enum Ask {
     Send(Request, oneshot::Sender<Result<Value>>),
@@ -44,7 +53,7 @@ pub async fn serve<T: Send + 'static>(
 ) -> Option<T> {
     let mut worker = operator.tasks.workers.acquire().await.ok();
     let (asks, mut asked) = mpsc::channel(1);
-    let thread = tokio::task::spawn_blocking(move || work(&mut Remote(asks)));
+    let thread = THREADS.spawn_blocking(move || work(&mut Remote(asks)));
     while let Some(ask) = asked.recv().await {
         let Ask::Send(request, answer) = ask else {
             worker = None;

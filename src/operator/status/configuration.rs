@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use narthex_api::status::{Binding, ConfigurationStatus};
 use narthex_api::{Collection, ObjectId, Resource, unknown_fields};
 use narthex_core::index::Index;
-use narthex_core::status::{Reason, Selected, describe, new_rejections};
+use narthex_core::status::{Reason, Selected, describe, has_figures, new_rejections};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
@@ -23,6 +23,9 @@ const VERDICT_GRACE: Duration = Duration::from_secs(5);
 
 pub async fn report(operator: &Operator, id: &ObjectId, observed: &Observed) -> Result<()> {
     let before: ConfigurationStatus = observed.decode();
+    if !has_figures(&before) {
+        lock(&operator.statuses.objects).note_lack_of_figures(id, observed);
+    }
     let Some(selected) = gather(operator, id, &before) else { return Ok(()) };
     announce_unknown_fields(operator, &selected.resource).await;
     if let Some(deadline) = grace_ends(operator, &selected).filter(|deadline| *deadline > Instant::now()) {

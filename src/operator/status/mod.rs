@@ -54,8 +54,9 @@ impl Statuses {
     }
 
     pub fn set_figures(&self, workload: &ObjectId, topic: Topic, seen: Seen<FiguresByOwner>) {
+        let is_unknown = matches!(seen, Seen::Unknown(_));
         let changed = lock(&self.verdicts).set_figures(workload, topic, seen);
-        self.review_changed(changed);
+        self.review_polled(changed, is_unknown);
     }
 
     /// Returns whether it has changed.
@@ -73,8 +74,9 @@ impl Statuses {
     }
 
     pub fn set_paging(&self, workload: &ObjectId, seen: Seen<PagingByOwner>) {
+        let is_unknown = matches!(seen, Seen::Unknown(_));
         let changed = lock(&self.verdicts).set_paging(workload, seen);
-        self.review_changed(changed);
+        self.review_polled(changed, is_unknown);
     }
 
     pub fn set_alertmanager(&self, seen: Alertmanager) {
@@ -84,6 +86,16 @@ impl Statuses {
     /// What each has last told.
     pub fn alertmanagers(&self) -> Vec<Alertmanager> {
         lock(&self.verdicts).alertmanagers()
+    }
+
+    /// A server that cannot be asked changes only the statuses that hold its figures.
+    fn review_polled(&self, changed: Option<Vec<ObjectId>>, is_unknown: bool) {
+        if changed.is_none() && is_unknown {
+            let with_figures = lock(&self.objects).with_figures();
+            self.queue.push_routine(with_figures);
+        } else {
+            self.review_changed(changed);
+        }
     }
 
     /// `None` stands for any.

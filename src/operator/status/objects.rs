@@ -29,6 +29,8 @@ pub struct Observed {
     pub sent: Option<u64>,
     /// The position of upstream's finalizer, where this is a workload of ours that is being deleted.
     pub finalizer: Option<usize>,
+    /// Whether a review has found nothing in this very status that a server has told.
+    lacks_figures: bool,
 }
 
 impl Observed {
@@ -51,7 +53,18 @@ impl Objects {
         let status = Packed::from(object.status.as_ref().map_or("{}", |status| status.get()));
         let resource_version = object.metadata.resource_version.as_deref().unwrap_or_default().into();
         let sent = self.observed.get(id).filter(|before| before.status == status).and_then(|before| before.sent);
-        self.observed.insert(id.clone(), Observed { resource_version, status, sent, finalizer });
+        self.observed.insert(id.clone(), Observed { resource_version, status, sent, finalizer, lacks_figures: false });
+    }
+
+    pub fn note_lack_of_figures(&mut self, id: &ObjectId, reviewed: &Observed) {
+        if let Some(known) = self.observed.get_mut(id) {
+            known.lacks_figures = known.status == reviewed.status;
+        }
+    }
+
+    /// Those whose status may hold what a server has told.
+    pub fn with_figures(&self) -> Vec<ObjectId> {
+        self.observed.iter().filter(|(_, observed)| !observed.lacks_figures).map(|(id, _)| id.clone()).collect()
     }
 
     pub fn remove(&mut self, id: &ObjectId) {
@@ -66,6 +79,7 @@ impl Objects {
         if known.resource_version == replaced.resource_version {
             (known.resource_version, known.status) = (version.into(), stored["status"].to_string().as_str().into());
         }
+        known.lacks_figures = false;
         known.sent = (*known.resource_version == *version).then_some(sent);
     }
 

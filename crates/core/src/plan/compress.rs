@@ -40,6 +40,13 @@ pub fn members(text: &str, capacity: Capacity) -> Vec<Member> {
     FastCDC::new(text, least, usual, most).map(|chunk| gzip(&text[chunk.offset..][..chunk.length])).collect()
 }
 
+fn jobs_of(run: &[Arc<Fragment>]) -> String {
+    let size = run.iter().filter_map(|fragment| fragment.revision.as_ref()).map(|revision| revision.size).sum();
+    let mut text = String::with_capacity(size);
+    text.extend(run.iter().map(|fragment| fragment.jobs()));
+    text
+}
+
 /// The compressed runs of the last plans, by the hash of their revisions.
 pub struct Runs {
     pub capacity: Capacity,
@@ -59,9 +66,7 @@ impl Runs {
             let revisions = run.iter().filter_map(|fragment| fragment.revision.as_ref());
             let key = revisions.fold(Sha256::new(), |hash, revision| hash.chain_update(revision.digest));
             let compressed = self.used.entry(key.finalize().into()).or_insert_with_key(|key| {
-                let compress =
-                    || members(&run.iter().map(|fragment| fragment.jobs()).collect::<String>(), self.capacity);
-                self.unused.remove(key).unwrap_or_else(compress)
+                self.unused.remove(key).unwrap_or_else(|| members(&jobs_of(run), self.capacity))
             });
             all.extend(compressed.iter().cloned());
         }

@@ -55,6 +55,9 @@ use crate::index::{Index, Inputs};
 use crate::options::Options;
 use crate::workload::{Mounts, Workload, governing_service};
 
+/// How many owners a workload has besides the objects that it selects.
+const OWN_ENTRIES: usize = 3;
+
 #[derive(Default)]
 pub struct Plan {
     /// Only the files where the pods' part of the spec has an error, and none where the configuration has one.
@@ -181,13 +184,20 @@ impl Plan {
     /// What makes these revisions the plan's.
     pub fn changes_from(&self, published: &Revisions) -> Changes {
         let (mut changes, mut cursor, mut staying) = (Changes::default(), Cursor::new(published), 0);
-        for (owner, fragment) in self.owners() {
-            let before = cursor.get(&owner);
-            let Some(revision) = &fragment.revision else { continue };
+        let mut is_new = |before: Option<&Arc<Revision>>, revision: &Arc<Revision>| {
             staying += usize::from(before.is_some());
             // An equal revision may be of another generation.
-            if before.is_none_or(|before| !Arc::ptr_eq(before, revision)) {
-                changes.new.push((owner, revision.clone()));
+            before.is_none_or(|before| !Arc::ptr_eq(before, revision))
+        };
+        for (owner, fragment) in &self.own_fragments {
+            if let Some(revision) = fragment.revision.as_ref().filter(|it| is_new(published.get(owner), it)) {
+                changes.new.push((owner.clone(), revision.clone()));
+            }
+        }
+        for Fragment { resource, revision, .. } in self.fragments.iter().map(Arc::as_ref) {
+            let before = cursor.of_object(&resource.id);
+            if let Some(revision) = revision.as_ref().filter(|it| is_new(before, it)) {
+                changes.new.push((Owner::Object(resource.id.clone()), revision.clone()));
             }
         }
         if staying < published.len() {
@@ -234,7 +244,7 @@ impl Planner {
             versions,
             chooser: Chooser::new(fallbacks, versions, &inputs.sources, std::mem::take(&mut self.fittings)),
             budget: NamespaceBudget::new(&fallbacks.history.published, &inputs.selected),
-            entries: Vec::new(),
+            entries: Vec::with_capacity(inputs.selected.len() + OWN_ENTRIES),
             base: None,
         };
         let mounts = workload.mounts_keeping(running.mounted);
@@ -278,6 +288,7 @@ impl Plan {
     }
 
     fn take_verdicts(&mut self, entries: &[Entry], base: Option<Arc<Fragment>>) {
+        self.fragments.reserve_exact(entries.len());
         for Entry { owner, chosen, .. } in entries {
             if let Owner::Object(_) = owner {
                 self.fragments.push(chosen.clone());

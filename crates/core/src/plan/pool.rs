@@ -7,7 +7,7 @@ use narthex_api::{Kind, ObjectId, Resource};
 use narthex_schema::diagnostic::{Code, Diagnostic};
 
 use super::fragment::{Fragment, RenderSettings, Verdict, Versions};
-use super::revision::{Cursor, Owner, Revisions};
+use super::revision::{Cursor, Revisions};
 use crate::index::SourceStore;
 use crate::sync::lock;
 
@@ -116,7 +116,7 @@ impl<'a> NamespaceBudget<'a> {
     }
 
     fn published_size(&mut self, id: &ObjectId) -> usize {
-        self.published.get(&Owner::Object(id.clone())).map_or(0, |revision| revision.size)
+        self.published.of_object(id).map_or(0, |revision| revision.size)
     }
 
     fn published_in(&mut self, namespace: &str) -> usize {

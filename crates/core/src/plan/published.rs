@@ -101,7 +101,9 @@ impl Reader<'_> {
         let is_rendered = |rendered: &&Arc<Revision>| {
             rendered.content == content && assets.iter().all(|(name, asset)| rendered.assets.get(name) == Some(asset))
         };
-        let rendered = self.rendered.get(&owner).filter(is_rendered).cloned();
+        let (known_as, rendered) = self.rendered.get_key_value(&owner).unzip();
+        // That id shares its names with the index.
+        let (owner, rendered) = (known_as.cloned().unwrap_or(owner), rendered.filter(is_rendered).cloned());
         self.revisions.insert(owner, rendered.unwrap_or_else(|| Revision::new(content, assets, None).into()));
     }
 

@@ -53,6 +53,19 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn get(&mut self, owner: &Owner) -> Option<&'a Arc<Revision>> {
+        if let Owner::Object(id) = owner { self.of_object(id) } else { self.search(owner) }
+    }
+
+    /// As [`Self::get`]. Most ids are the very ones that the revisions were noted under, and their names need no reading.
+    pub fn of_object(&mut self, id: &ObjectId) -> Option<&'a Arc<Revision>> {
+        let is_it = |next: &ObjectId| {
+            next.kind == id.kind && Arc::ptr_eq(&next.name, &id.name) && Arc::ptr_eq(&next.namespace, &id.namespace)
+        };
+        let next = self.rest.next_if(|(next, _)| matches!(next, Owner::Object(next) if is_it(next)));
+        next.map(|(_, revision)| revision).or_else(|| self.search(&Owner::Object(id.clone())))
+    }
+
+    fn search(&mut self, owner: &Owner) -> Option<&'a Arc<Revision>> {
         self.take_next(owner).or_else(|| {
             self.rest = self.all.range(owner..).peekable();
             self.take_next(owner)
@@ -166,5 +179,26 @@ pub fn is_same(one: Option<&Arc<Revision>>, other: Option<&Arc<Revision>>) -> bo
     match (one, other) {
         (Some(one), Some(other)) => Arc::ptr_eq(one, other) || one.digest == other.digest,
         _ => one.is_none() && other.is_none(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use narthex_api::Kind;
+
+    use super::*;
+
+    #[test]
+    fn a_cursor_finds_what_a_search_would_in_any_order() {
+        let owner = |number: u8| Owner::Object(ObjectId::new(Kind::Probe, "a", &format!("{number:02}")));
+        let revision = || Arc::new(Revision::new(Content::Jobs("".into()), Files::new(), None));
+        let all: Revisions =
+            (0..20).step_by(2).map(owner).chain([Owner::Workload]).map(|it| (it, revision())).collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        let shuffled = (0..200).map(|_| owner(random.u8(..22)));
+        let mut cursor = Cursor::new(&all);
+        for asked in all.keys().cloned().chain((0..22).map(owner)).chain(shuffled).chain([Owner::LogFiles]) {
+            assert_eq!(cursor.get(&asked).map(Arc::as_ptr), all.get(&asked).map(Arc::as_ptr), "{asked}");
+        }
     }
 }

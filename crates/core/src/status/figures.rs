@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use narthex_api::status::{Binding, Notifications, Paging, Rules, Targets};
+use narthex_api::status::{Binding, ConfigurationStatus, Notifications, Paging, Rules, Targets};
 
 use super::Seen;
 use super::targets::{self, without_numbers};
@@ -72,6 +72,15 @@ pub(super) fn update(binding: &mut Binding, figures: &Seen<Figures>, ways: &Seen
         Seen::Known(polled) => polled.as_ref().map(|polled| paging::for_status(polled, binding.paging.as_ref())),
         Seen::Unknown(_) => None,
     };
+}
+
+/// Whether the status would change if its servers could no longer be asked.
+pub fn has_figures(status: &ConfigurationStatus) -> bool {
+    status.bindings.iter().any(|binding| {
+        let mut unobserved = binding.clone();
+        update(&mut unobserved, &Seen::Unknown(String::new()), &Seen::Unknown(String::new()));
+        unobserved != *binding
+    })
 }
 
 pub(super) fn clear(binding: &mut Binding) {

@@ -20,7 +20,7 @@ mod workload;
 pub(crate) use condition::shortened;
 pub use condition::{ConditionStatus, ConditionType, Reason, describe};
 pub use configuration::{Selected, Stall, Taker, Verdict, new_rejections};
-pub use figures::Figures;
+pub use figures::{Figures, has_figures};
 pub use pruning::Pruning;
 pub use seen::{NO_READY_POD, PERIOD, Polling, Seen, pods_to_ask};
 pub use workload::{Observation, Outcome, failures, new_warnings, pod_selector};

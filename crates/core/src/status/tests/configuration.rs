@@ -122,6 +122,8 @@ fn figures_that_are_no_longer_observed_go_even_while_the_workload_is_paused() {
     assert_eq!(with_figures(ACCEPTED, lost.clone(), &never_seen), never_seen);
     let before = with_figures(ACCEPTED, known.clone(), &never_seen);
     assert_eq!(readiness(&before.conditions), "Ready Accepted");
+    let unobserved = with_figures(ACCEPTED, lost.clone(), &before);
+    assert_eq!([&never_seen, &before, &unobserved].map(crate::status::has_figures), [false, true, true]);
     for verdict in [ACCEPTED, Verdict::Stalled(Stall::Paused)] {
         assert_eq!(with_figures(verdict.clone(), Seen::NotYet, &before), before);
         let unknown = with_figures(verdict.clone(), lost.clone(), &before);
