@@ -3402,6 +3402,70 @@ spec:
                       - operator
                     x-kubernetes-list-type: atomic
                 x-kubernetes-map-type: atomic
+              silenceSelector:
+                description: The Silences to keep. Empty takes all; absent takes none. Needs Alertmanager 0.24. An extension of narthex.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all be present with these values.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Conditions that must all hold.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                    x-kubernetes-list-type: atomic
+                x-kubernetes-map-type: atomic
+              silenceNamespaceSelector:
+                description: The namespaces to take Silences from. Empty is all; absent is this object's own.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all be present with these values.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Conditions that must all hold.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                    x-kubernetes-list-type: atomic
+                x-kubernetes-map-type: atomic
               configSecret:
                 description: The Secret whose key alertmanager.yaml is the base configuration. The default is alertmanager-NAME.
                 type: string

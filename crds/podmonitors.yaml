@@ -1090,6 +1090,56 @@ spec:
                             - name
                             - state
                             - finding
+                    overrides:
+                      description: The rules of this PrometheusRule that are overridden in the workload, or those that this AlertOverride changes.
+                      type: object
+                      properties:
+                        total:
+                          description: Alerting rules that are overridden.
+                          type: integer
+                          format: int32
+                        disabled:
+                          description: Those of them that are disabled.
+                          type: integer
+                          format: int32
+                        alerts:
+                          description: The first twenty, the disabled ones first.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              alert:
+                                description: The alert's name.
+                                type: string
+                              rule:
+                                description: Its PrometheusRule, as namespace/name.
+                                type: string
+                              by:
+                                description: The last five AlertOverrides that were applied to it, in that order, each as namespace/name.
+                                type: array
+                                items:
+                                  type: string
+                              disabled:
+                                description: Whether it is left out.
+                                type: boolean
+                    silence:
+                      description: What this Alertmanager holds for this Silence.
+                      type: object
+                      properties:
+                        state:
+                          description: Pending, before its start; Active; Expired; Partial, while only some pods have it; or Missing, while none has.
+                          type: string
+                          default: Missing
+                        id:
+                          description: Its id in Alertmanager.
+                          type: string
+                        alerts:
+                          description: Alerts that fire and that it holds.
+                          type: integer
+                          format: int32
+                        error:
+                          description: Why it is Partial or Missing.
+                          type: string
                     unobserved:
                       description: Why its targets, rules or notifications are no longer known.
                       type: string
@@ -1169,4 +1219,54 @@ spec:
                     type: string
                   error:
                     description: The first error of an evaluation.
+                    type: string
+              overrides:
+                description: The overridden rules in the workload that has most of them.
+                type: object
+                properties:
+                  total:
+                    description: Alerting rules that are overridden.
+                    type: integer
+                    format: int32
+                  disabled:
+                    description: Those of them that are disabled.
+                    type: integer
+                    format: int32
+                  alerts:
+                    description: The first twenty, the disabled ones first.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        alert:
+                          description: The alert's name.
+                          type: string
+                        rule:
+                          description: Its PrometheusRule, as namespace/name.
+                          type: string
+                        by:
+                          description: The last five AlertOverrides that were applied to it, in that order, each as namespace/name.
+                          type: array
+                          items:
+                            type: string
+                        disabled:
+                          description: Whether it is left out.
+                          type: boolean
+              silence:
+                description: The silence in the Alertmanager where it fares worst.
+                type: object
+                properties:
+                  state:
+                    description: Pending, before its start; Active; Expired; Partial, while only some pods have it; or Missing, while none has.
+                    type: string
+                    default: Missing
+                  id:
+                    description: Its id in Alertmanager.
+                    type: string
+                  alerts:
+                    description: Alerts that fire and that it holds.
+                    type: integer
+                    format: int32
+                  error:
+                    description: Why it is Partial or Missing.
                     type: string

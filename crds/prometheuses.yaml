@@ -5749,6 +5749,70 @@ spec:
                       - operator
                     x-kubernetes-list-type: atomic
                 x-kubernetes-map-type: atomic
+              alertOverrideSelector:
+                description: The AlertOverrides that change those rules. Empty takes all; absent takes none. An extension of narthex.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all be present with these values.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Conditions that must all hold.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                    x-kubernetes-list-type: atomic
+                x-kubernetes-map-type: atomic
+              alertOverrideNamespaceSelector:
+                description: The namespaces to take AlertOverrides from. Empty is all; absent is this object's own.
+                type: object
+                properties:
+                  matchLabels:
+                    description: Labels that must all be present with these values.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    description: Conditions that must all hold.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The label to test.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                    x-kubernetes-list-type: atomic
+                x-kubernetes-map-type: atomic
               baseImage:
                 description: "Deprecated: use `image`. The image's name without a tag."
                 type: string

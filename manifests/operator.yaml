@@ -135,7 +135,7 @@ webhooks:
     clientConfig:
       service: {name: narthex, namespace: "narthex", path: /mutate}
     rules:
-      - apiGroups: [monitoring.coreos.com]
+      - apiGroups: [monitoring.coreos.com, narthex.io]
         apiVersions: [v1, v1alpha1]
         resources: ["*"]
         operations: [CREATE, UPDATE]
@@ -157,7 +157,7 @@ webhooks:
     clientConfig:
       service: {name: narthex, namespace: "narthex", path: /validate}
     rules:
-      - apiGroups: [monitoring.coreos.com]
+      - apiGroups: [monitoring.coreos.com, narthex.io]
         apiVersions: [v1, v1alpha1]
         resources: ["*"]
         operations: [CREATE, UPDATE]

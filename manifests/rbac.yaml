@@ -43,6 +43,16 @@ rules:
       - scrapeconfigs/status
       - prometheusrules/status
       - alertmanagerconfigs/status
+  - apiGroups: [narthex.io]
+    verbs: [get, list, watch]
+    resources:
+      - alertoverrides
+      - silences
+  - apiGroups: [narthex.io]
+    verbs: [patch]
+    resources:
+      - alertoverrides/status
+      - silences/status
   # Only to remove a finalizer that prometheus-operator left.
   - apiGroups: [monitoring.coreos.com]
     verbs: [patch]
@@ -188,6 +198,11 @@ rules:
     - scrapeconfigs
     - prometheusrules
     - alertmanagerconfigs
+- apiGroups: [narthex.io]
+  verbs: [get, list, watch]
+  resources:
+    - alertoverrides
+    - silences
 ---
 # Not the workloads: whoever writes a Prometheus decides whose monitors, and so whose Secrets, it is given.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -208,3 +223,8 @@ rules:
     - scrapeconfigs
     - prometheusrules
     - alertmanagerconfigs
+- apiGroups: [narthex.io]
+  verbs: [create, update, patch, delete, deletecollection]
+  resources:
+    - alertoverrides
+    - silences

@@ -19,7 +19,7 @@ fn the_checked_in_crds_are_current() {
     let fresh = tempfile::tempdir().unwrap();
     run(narthex().args(["crds", "--output-dir"]).arg(fresh.path()), "").success();
     let (fresh, checked_in) = (files(fresh.path()), files(&repository("crds")));
-    assert_eq!(fresh.len(), 11);
+    assert_eq!(fresh.len(), 13);
     let stale = fresh.keys().chain(checked_in.keys()).find(|name| fresh.get(*name) != checked_in.get(*name));
     assert_eq!(stale, None, "run `cargo run -- crds --output-dir crds`");
 }

@@ -31,3 +31,5 @@ data:
   resource.customizations.health.monitoring.coreos.com_ScrapeConfig: *check
   resource.customizations.health.monitoring.coreos.com_PrometheusRule: *check
   resource.customizations.health.monitoring.coreos.com_AlertmanagerConfig: *check
+  resource.customizations.health.narthex.io_AlertOverride: *check
+  resource.customizations.health.narthex.io_Silence: *check

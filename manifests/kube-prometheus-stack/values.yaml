@@ -16,7 +16,8 @@ prometheusOperator:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
 
 # What the chart's ClusterRole lacks. The operator works without it, but changes then take a minute to arrive, deleted
-# Services come back late, and volume claims are not expanded. This list replaces any extraManifests of your own.
+# Services come back late, volume claims are not expanded, and Silences and AlertOverrides do nothing.
+# This list replaces any extraManifests of your own.
 extraManifests:
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRole
@@ -27,6 +28,8 @@ extraManifests:
       - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
       - {apiGroups: [""], resources: [services], verbs: [list, watch]}
       - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, patch]}
+      - {apiGroups: [narthex.io], resources: [alertoverrides, silences], verbs: [get, list, watch]}
+      - {apiGroups: [narthex.io], resources: [alertoverrides/status, silences/status], verbs: [patch]}
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata:

@@ -91,6 +91,8 @@ async fn clean_kind(api: &Api, kind: Kind, within: &str, dry_run: bool, tally: &
         let page = match api.page::<Value>(&query, PAGE_SIZE, &token).await {
             // Its CRD is not installed.
             Err(error) if error.is_not_found() => return Ok(()),
+            // A role from before these kinds. Nothing in them stands in upstream's way.
+            Err(error) if error.is_forbidden() && kind.is_own() => return Ok(()),
             page => page?,
         };
         let clean_one = |object: Value| async move {

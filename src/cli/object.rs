@@ -1,6 +1,6 @@
 //! How the command line names an object, and the labels of an alert.
 
-use narthex_api::{GROUP, Kind};
+use narthex_api::{GROUP, Kind, OWN_GROUP};
 
 /// The kind and the name, from `KIND/NAME` or from `KIND NAME`.
 pub fn kind_and_name<'a>(object: &'a str, name: Option<&'a str>) -> Option<(&'a str, &'a str)> {
@@ -11,9 +11,14 @@ pub fn kind_and_name<'a>(object: &'a str, name: Option<&'a str>) -> Option<(&'a 
     }
 }
 
-/// One of the ten kinds, which may be followed by a version and the group.
+/// One of our kinds, which may be followed by a version and the group.
 pub fn kind(word: &str) -> Option<Kind> {
-    Kind::parse(word.strip_suffix(GROUP).and_then(|word| word.split('.').next()).unwrap_or(word))
+    Kind::parse(
+        word.strip_suffix(GROUP)
+            .or(word.strip_suffix(OWN_GROUP))
+            .and_then(|word| word.split('.').next())
+            .unwrap_or(word),
+    )
 }
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {

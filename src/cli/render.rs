@@ -10,6 +10,7 @@ use narthex_core::config::mask::mask;
 use narthex_core::index::{Index, Unlisted, admit};
 use narthex_core::options::Options;
 use narthex_core::plan::{self, Plan, Role};
+use narthex_core::silences::Goal;
 use narthex_schema::diagnostic::Diagnostic;
 use narthex_syntax::{json, yaml};
 
@@ -29,7 +30,7 @@ pub struct Args {
     /// The namespace of objects that name none.
     #[arg(short, long, default_value = "default")]
     namespace: String,
-    /// Print prometheus.yaml, rule files and alertmanager.yaml in place of the objects that hold them.
+    /// Print prometheus.yaml, rule files and alertmanager.yaml in place of the objects that hold them, and silences.
     #[arg(long)]
     config: bool,
     /// With --config, leave passwords and tokens unmasked.
@@ -72,6 +73,7 @@ pub fn run(args: Args) -> Outcome {
         }
         if args.config {
             output::print(&configuration(id, &plan, secrets.as_deref())?)?;
+            output::print(&silences(id, &index))?;
         } else if index.workload(id).is_some_and(|workload| workload.as_ref().is_ok_and(|workload| workload.paused())) {
             output::note(format_args!("{id} is paused, so nothing is written for it"));
         } else if plan.is_complete {
@@ -101,4 +103,15 @@ fn configuration(
         writeln!(printed, "---\n# {workload}: {name}\n{}", text.trim_end_matches('\n'))?;
     }
     Ok(printed)
+}
+
+/// An Alertmanager's, as `amtool silence import` takes them.
+fn silences(workload: &ObjectId, index: &Index) -> String {
+    let goal = index.inputs(workload).and_then(|inputs| Goal::new(&inputs.ok()?, false));
+    let all = Vec::from_iter(goal.iter().flat_map(Goal::silences).map(|(id, it)| it.to_json(&id.to_string())));
+    if all.is_empty() {
+        String::new()
+    } else {
+        format!("---\n# {workload}: silences\n{:#}\n", serde_json::Value::from(all))
+    }
 }

@@ -52,10 +52,11 @@ pub fn watches(scope: &WatchScope, options: &Options) -> Vec<Watch> {
     let with_workloads =
         workload_kinds.fold(Namespaces::Only(Default::default()), |all, kind| all.union(scope.namespaces(kind)));
 
-    let mut required = Vec::new();
+    let (mut required, mut optional) = (Vec::new(), vec![metadata(Collection::NAMESPACES)]);
     for kind in Kind::ALL {
         let query = Query { labels: scope.instance_selector(kind).map(Into::into), ..objects(Collection::of(kind)) };
-        required.extend(within(&scope.namespaces(kind), query));
+        let list = if kind.is_own() { &mut optional } else { &mut required };
+        list.extend(within(&scope.namespaces(kind), query));
     }
     for (collection, labels, fields) in [
         (Collection::SECRETS, &scope.secret_label_selector, &scope.secret_field_selector),
@@ -69,7 +70,6 @@ pub fn watches(scope: &WatchScope, options: &Options) -> Vec<Watch> {
         required.extend(within(&with_workloads, managed(objects(Collection::DAEMON_SETS))));
     }
 
-    let mut optional = vec![metadata(Collection::NAMESPACES)];
     optional.extend(within(&with_workloads, managed(metadata(Collection::SERVICES))));
     optional.extend(within(&with_workloads, managed(objects(Collection::PODS))));
 

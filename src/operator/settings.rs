@@ -84,7 +84,7 @@ pub struct WatchScope {
     /// Likewise for Alertmanager objects
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     alertmanager_instance_namespaces: Vec<String>,
-    /// Likewise for AlertmanagerConfig objects
+    /// Likewise for AlertmanagerConfig and Silence objects
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     alertmanager_config_namespaces: Vec<String>,
     /// Likewise for ThanosRuler objects
@@ -131,7 +131,7 @@ impl WatchScope {
         let own = match kind {
             Kind::Prometheus | Kind::PrometheusAgent => &self.prometheus_instance_namespaces,
             Kind::Alertmanager => &self.alertmanager_instance_namespaces,
-            Kind::AlertmanagerConfig => &self.alertmanager_config_namespaces,
+            Kind::AlertmanagerConfig | Kind::Silence => &self.alertmanager_config_namespaces,
             Kind::ThanosRuler => &self.thanos_ruler_instance_namespaces,
             _ => &self.namespaces,
         };

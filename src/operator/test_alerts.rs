@@ -26,10 +26,7 @@ use super::polls::Directly;
 use super::watch::Raw;
 use super::{Operator, lock};
 use crate::gather::{Servers, off_thread};
-use crate::web::client::{Call, Trust};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_BYTES: usize = 64 << 10;
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// However often an object's request changes, it is taken up once in this time.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -161,13 +158,8 @@ impl Test<'_> {
 
     /// Returns whether the pod has taken the alert.
     async fn post(&self, pod: &Pod, alert: Bytes) -> bool {
-        let workload = &self.alertmanager;
-        let Some(address) = pod.address(workload.port_name()) else { return false };
-        let url = format!("{}://{address}{}", workload.web_scheme(), workload.web_path("/api/v2/alerts"));
-        let Ok(url) = &url.parse() else { return false };
-        let (method, trust) = (http::Method::POST, Trust::AnyCertificate);
-        let call = Call { method, url, json: Some(alert), trust, timeout: TIMEOUT, limit: ANSWER_BYTES };
-        call.send().await.is_ok_and(|answer| answer.status().is_success())
+        let answer = Directly.send(&self.alertmanager, pod, http::Method::POST, "/api/v2/alerts", Some(alert)).await;
+        answer.is_ok_and(|answer| answer.status().is_success())
     }
 
     /// Returns whether the Event was created, and so did not exist.

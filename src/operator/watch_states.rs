@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use narthex_api::selector::{LabelSelector, Selection};
-use narthex_api::{Collection, Kind, ObjectId};
+use narthex_api::{Collection, Kind, OWN_GROUP, ObjectId};
 use narthex_core::index::Index;
 use tokio::sync::watch;
 
@@ -37,6 +37,14 @@ pub struct Gap {
     /// Whether they were known once. If not, the index is partial, and nothing may be published from it.
     pub has_listed: bool,
     pub state: State,
+}
+
+impl Gap {
+    /// Whether a workload must wait for it. What RBAC refuses of narthex's own kinds stays as it is, and the rest goes on.
+    pub fn holds_up(&self) -> bool {
+        let is_done_without = self.collection.group == OWN_GROUP && self.state.is_forbidden();
+        !(self.has_listed || is_done_without)
+    }
 }
 
 impl fmt::Display for Gap {
@@ -117,7 +125,7 @@ impl WatchStates {
     pub fn unlisted(&self, index: &Index) -> Vec<Gap> {
         let mut gaps: Vec<_> = self.0.borrow().required_gaps().collect();
         gaps.extend(index.workloads().flat_map(|workload| self.gaps(index, workload)));
-        gaps.retain(|gap| !gap.has_listed);
+        gaps.retain(Gap::holds_up);
         gaps
     }
 

@@ -18,7 +18,8 @@ fn health_checks(team: &Namespace) -> Value {
 }
 
 fn key(kind: &Value) -> String {
-    format!("resource.customizations.health.monitoring.coreos.com_{}", kind.as_str().unwrap())
+    let kind = kind.as_str().unwrap();
+    format!("resource.customizations.health.{}_{kind}", narthex_api::Kind::parse(kind).unwrap().group())
 }
 
 fn lua(value: &Value) -> String {

@@ -5,6 +5,7 @@ mod explain;
 mod gitops;
 mod last_good;
 mod lifecycle;
+mod own_kinds;
 mod ownership;
 mod permissions;
 mod plan_files;

@@ -15,7 +15,7 @@ fn newer_cluster() -> &'static Cluster {
         let cluster = Cluster::start();
         let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/later";
         let patch = json!([{"op": "add", "path": path, "value": {"type": "boolean"}}]).to_string();
-        let crds = Kind::ALL.map(|kind| format!("crd/{}.monitoring.coreos.com", kind.plural()));
+        let crds = upstreams_kinds().map(|kind| format!("crd/{}.monitoring.coreos.com", kind.plural()));
         crds.iter().for_each(|crd| drop(cluster.kubectl(&["patch", crd, "--type=json", "-p", &patch])));
         cluster.kubectl(&["create", "-f", "tests/controller/chart-role.yaml"]);
         cluster.kubectl(&["create", "serviceaccount", "chart"]);
@@ -43,6 +43,10 @@ fn narthex(team: &Namespace, arguments: &[&str]) -> Run {
     run(team.cluster.narthex().args(arguments).arg(format!("--namespaces={}", team.name)), "")
 }
 
+fn upstreams_kinds() -> [Kind; 10] {
+    Vec::from_iter(Kind::ALL.into_iter().filter(|kind| !kind.is_own())).try_into().unwrap()
+}
+
 /// An object of each kind, named `main`.
 fn all_kinds() -> [(Kind, Value); 10] {
     let selectors = json!({
@@ -50,7 +54,7 @@ fn all_kinds() -> [(Kind, Value); 10] {
     });
     let mut server = selectors.clone();
     server["ruleSelector"] = json!({});
-    Kind::ALL.map(|kind| {
+    upstreams_kinds().map(|kind| {
         let spec = match kind {
             Kind::Prometheus => server.clone(),
             Kind::PrometheusAgent => selectors.clone(),
@@ -62,6 +66,7 @@ fn all_kinds() -> [(Kind, Value); 10] {
             Kind::ScrapeConfig => json!({}),
             Kind::PrometheusRule => json!({"groups": []}),
             Kind::AlertmanagerConfig => json!({"route": {"receiver": "a"}, "receivers": [{"name": "a"}]}),
+            Kind::AlertOverride | Kind::Silence => unreachable!(),
         };
         (kind, object(kind.name(), "main", spec))
     })
@@ -86,7 +91,7 @@ fn an_unknown_field_of_any_kind_is_told_in_the_status_an_event_and_plan() {
     eventually("the CRDs have the field", || team.try_apply(&objects).code == Some(0));
     let planned = narthex(&team, &["plan"]).stdout;
     let operator = operator_of_chart(&team, &[]);
-    for kind in Kind::ALL {
+    for kind in upstreams_kinds() {
         let warning = format!("{kind} unknown/main has a warning: spec.later: is ignored");
         assert_eq!(planned.matches(&warning).count(), 1, "{warning} in\n{planned}");
         // The chart allows no status on an AlertmanagerConfig. As a base, it is told of in its Alertmanager's.
@@ -103,13 +108,14 @@ fn an_unknown_field_of_any_kind_is_told_in_the_status_an_event_and_plan() {
         let events = team.list("events.events.k8s.io", "");
         let told = events.iter().filter(|event| event["reason"] == "UnknownField");
         let kinds = BTreeSet::from_iter(told.filter_map(|event| Kind::parse(event["regarding"]["kind"].as_str()?)));
-        equal(Vec::from_iter(kinds), Kind::ALL)
+        equal(Vec::from_iter(kinds), upstreams_kinds())
     });
     assert_eq!(generations(&team).len(), 4, "a workload that did not run yet is started");
 
     let refused = operator.requests().into_iter().filter(|request| request.code == 403);
     let refused = BTreeSet::from_iter(refused.map(|request| format!("{} {}", request.verb, request.resource)));
-    let optional = ["list services", "watch pods", "patch alertmanagerconfigs/status"];
+    let optional =
+        ["list services", "watch pods", "patch alertmanagerconfigs/status", "list silences", "list alertoverrides"];
     assert!(refused.iter().all(|request| optional.contains(&request.as_str())), "{refused:?}");
 
     drop(operator);

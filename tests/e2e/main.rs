@@ -18,5 +18,6 @@ mod quickstart;
 mod rollouts;
 mod scraping;
 mod sidecar;
+mod silences;
 #[path = "../runtime/tls.rs"]
 mod tls;

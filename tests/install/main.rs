@@ -114,6 +114,7 @@ fn tenants_may_manage_monitors_but_not_workloads() {
     assert!(may("edit", "delete", "alertmanagerconfigs") && may("view", "list", "prometheusrules"));
     assert!(!may("edit", "create", "prometheuses") && !may("edit", "patch", "alertmanagers"));
     assert!(!may("view", "create", "servicemonitors"));
+    assert!(["silences", "alertoverrides"].iter().all(|it| may("edit", "create", it) && !may("view", "create", it)));
 }
 
 #[test]

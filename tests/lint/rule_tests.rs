@@ -180,3 +180,26 @@ fn a_mistake_in_the_setup_is_named_where_the_user_made_it() {
     project.says(&["--promtool", "absent"], 2, &["absent is not installed", "--promtool"]);
     project.says(&["--promtool", "true"], 2, &["true does not answer as promtool"]);
 }
+
+#[test]
+fn an_override_is_applied_as_the_workload_would_and_is_named() {
+    let rules = r#"{"apiVersion": "monitoring.coreos.com/v1", "kind": "PrometheusRule", "metadata": {"name": "r"},
+        "spec": {"groups": [{"name": "g", "rules": [{"alert": "Off", "expr": "m > 1"}, {"alert": "High", "expr": "m > 1"}]}]}}"#;
+    let test = "{rule_files: [rules.yaml], tests: [{input_series: [{series: m, values: '5'}], \
+                alert_rule_test: [{alertname: 'Off', eval_time: 0s}, {alertname: High, eval_time: 0s}]}]}";
+    let project = Project::new();
+    project.write("rules.yaml", rules).write("test.yaml", test);
+    for (entry, code, says) in [
+        ("{alert: High, threshold: 9}", 0, "note: Off is disabled by AlertOverride default/o"),
+        ("{alert: High, threshold: 2}", 1, "High runs as m > 2"),
+        ("{alert: High}", 1, "AlertOverride default/o: spec.rules[1]: changes nothing"),
+    ] {
+        let spec = format!("{{rules: [{{alert: 'Off', disabled: true}}, {entry}]}}");
+        project.write(
+            "o.yaml",
+            &format!("apiVersion: narthex.io/v1alpha1\nkind: AlertOverride\nmetadata: {{name: o}}\nspec: {spec}"),
+        );
+        let run = project.narthex(&["test", "test.yaml", "-f", "o.yaml"]);
+        assert!(run.code == Some(code) && run.stdout.contains(says), "{run:?}");
+    }
+}

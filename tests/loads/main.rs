@@ -10,6 +10,7 @@ mod author;
 mod bystander;
 mod certificates;
 mod draw;
+mod isolation;
 mod judge;
 mod server;
 mod spell;

@@ -33,7 +33,7 @@ fn cluster() -> &'static Cluster {
 
 pub struct Server {
     pub judge: &'static Judge,
-    address: String,
+    pub address: String,
     folder: TempDir,
     process: Child,
 }

@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 /// The version in which a kind is stored.
 pub fn api_version(kind: &str) -> String {
+    if ["AlertOverride", "Silence"].contains(&kind) {
+        return "narthex.io/v1alpha1".into();
+    }
     let is_alpha = ["PrometheusAgent", "ScrapeConfig", "AlertmanagerConfig"].contains(&kind);
     format!("monitoring.coreos.com/{}", if is_alpha { "v1alpha1" } else { "v1" })
 }

@@ -2,7 +2,7 @@
 
 use narthex_syntax::url::escape;
 
-use super::{GROUP, Kind};
+use super::Kind;
 
 /// A kind of object, as its URL names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +35,7 @@ impl Collection {
     }
 
     pub fn of(kind: Kind) -> Self {
-        Self { group: GROUP, version: kind.version(), kind: kind.name(), plural: kind.plural() }
+        Self { group: kind.group(), version: kind.version(), kind: kind.name(), plural: kind.plural() }
     }
 
     pub fn of_generated(kind: &str) -> Self {

@@ -3,6 +3,7 @@
 //! Doc comments on fields become the text of `kubectl explain`. `make lint` fails on a field that nothing reads, so
 //! none can be accepted and then ignored.
 
+pub mod alert_override;
 pub mod alertmanager;
 pub mod alertmanager_config;
 mod collection;
@@ -21,6 +22,7 @@ pub mod rule;
 pub mod scalar;
 pub mod scrape_config;
 pub mod selector;
+pub mod silence;
 pub mod status;
 pub mod thanos_ruler;
 pub mod web;
@@ -28,4 +30,4 @@ pub mod web;
 pub use collection::Collection;
 pub use crd::unknown_fields;
 pub use error::{ApiError, Cause};
-pub use resource::{GROUP, Kind, Labels, ObjectId, Resource, SILENCE_ANNOTATION, WorkloadKind};
+pub use resource::{GROUP, Kind, Labels, OWN_GROUP, ObjectId, Resource, SILENCE_ANNOTATION, WorkloadKind};

@@ -1,4 +1,4 @@
-//! The ten kinds, and the compact form in which an object of any of them is held.
+//! The kinds, and the compact form in which an object of any of them is held.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub const GROUP: &str = "monitoring.coreos.com";
+/// That of the kinds that only narthex has.
+pub const OWN_GROUP: &str = "narthex.io";
 
 /// The codes of the warnings that are not wanted for an object.
 pub const SILENCE_ANNOTATION: &str = "narthex.io/silence";
@@ -30,10 +32,12 @@ pub enum Kind {
     ScrapeConfig,
     PrometheusRule,
     AlertmanagerConfig,
+    AlertOverride,
+    Silence,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 10] = [
+    pub const ALL: [Kind; 12] = [
         Self::Prometheus,
         Self::PrometheusAgent,
         Self::Alertmanager,
@@ -44,6 +48,8 @@ impl Kind {
         Self::ScrapeConfig,
         Self::PrometheusRule,
         Self::AlertmanagerConfig,
+        Self::AlertOverride,
+        Self::Silence,
     ];
 
     /// Its place in [`Kind::ALL`], and so in every list of objects.
@@ -62,6 +68,8 @@ impl Kind {
             Self::ScrapeConfig => 7,
             Self::PrometheusRule => 8,
             Self::AlertmanagerConfig => 9,
+            Self::AlertOverride => 10,
+            Self::Silence => 11,
         }
     }
 
@@ -78,6 +86,8 @@ impl Kind {
             Self::ScrapeConfig => ["ScrapeConfig", "scrapeconfigs", "scfg", "v1alpha1"],
             Self::PrometheusRule => ["PrometheusRule", "prometheusrules", "promrule", "v1"],
             Self::AlertmanagerConfig => ["AlertmanagerConfig", "alertmanagerconfigs", "amcfg", "v1alpha1"],
+            Self::AlertOverride => ["AlertOverride", "alertoverrides", "aovr", "v1alpha1"],
+            Self::Silence => ["Silence", "silences", "sil", "v1alpha1"],
         }
     }
 
@@ -97,8 +107,17 @@ impl Kind {
         self.names()[3]
     }
 
+    /// Whether only narthex has it. The operator runs without the CRDs of these, and without permissions for them.
+    pub const fn is_own(self) -> bool {
+        matches!(self, Self::AlertOverride | Self::Silence)
+    }
+
+    pub const fn group(self) -> &'static str {
+        if self.is_own() { OWN_GROUP } else { GROUP }
+    }
+
     pub fn api_version(self) -> String {
-        format!("{GROUP}/{}", self.version())
+        format!("{}/{}", self.group(), self.version())
     }
 
     /// Reads a kind as kubectl does: its name, plural or short name, in any letter case.
@@ -109,7 +128,7 @@ impl Kind {
     /// The kind of a manifest, where it is one of ours.
     pub fn of(object: &Value) -> Option<Self> {
         let (group, _) = object["apiVersion"].as_str()?.split_once('/')?;
-        Self::ALL.into_iter().find(|kind| group == GROUP && object["kind"] == kind.name())
+        Self::ALL.into_iter().find(|kind| group == kind.group() && object["kind"] == kind.name())
     }
 
     /// `None` for the kinds that run no pods, which are selected by those that do.
@@ -124,7 +143,9 @@ impl Kind {
             | Self::Probe
             | Self::ScrapeConfig
             | Self::PrometheusRule
-            | Self::AlertmanagerConfig => None,
+            | Self::AlertmanagerConfig
+            | Self::AlertOverride
+            | Self::Silence => None,
         }
     }
 
@@ -141,7 +162,9 @@ impl Kind {
             | Self::Alertmanager
             | Self::ThanosRuler
             | Self::PrometheusRule
-            | Self::AlertmanagerConfig => false,
+            | Self::AlertmanagerConfig
+            | Self::AlertOverride
+            | Self::Silence => false,
         }
     }
 }
@@ -192,7 +215,7 @@ impl fmt::Display for ObjectId {
     }
 }
 
-/// An object of one of the ten kinds. Its spec stays JSON text until it is rendered: that is a fraction of the
+/// An object of one of our kinds. Its spec stays JSON text until it is rendered: that is a fraction of the
 /// decoded size, and an object that does not decode is an ordinary rejected object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {

@@ -108,6 +108,11 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether it is of one of narthex's own kinds and not in use, and so not worth a mention.
+    pub fn is_unused_extension(&self) -> bool {
+        self.kind.is_own() && self.objects.is_none()
+    }
+
     fn new(
         kind: Kind,
         prefix: &'static str,
@@ -163,11 +168,21 @@ pub struct RuleSelectors {
     rule_selector: Option<LabelSelector>,
     /// The namespaces to take PrometheusRules from. Empty is all; absent is this object's own.
     rule_namespace_selector: Option<LabelSelector>,
+    /// The AlertOverrides that change those rules. Empty takes all; absent takes none. An extension of narthex.
+    alert_override_selector: Option<LabelSelector>,
+    /// The namespaces to take AlertOverrides from. Empty is all; absent is this object's own.
+    alert_override_namespace_selector: Option<LabelSelector>,
 }
 
 impl RuleSelectors {
     pub fn selection(&self) -> Selection {
         Selection::new(Kind::PrometheusRule, "rule", &self.rule_selector, &self.rule_namespace_selector)
+    }
+
+    /// With that of narthex's own kind.
+    pub fn selections(&self) -> [Selection; 2] {
+        let (objects, namespaces) = (&self.alert_override_selector, &self.alert_override_namespace_selector);
+        [self.selection(), Selection::new(Kind::AlertOverride, "alertOverride", objects, namespaces)]
     }
 }
 
@@ -178,11 +193,21 @@ pub struct RouteSelectors {
     alertmanager_config_selector: Option<LabelSelector>,
     /// The namespaces to take AlertmanagerConfigs from. Empty is all; absent is this object's own.
     alertmanager_config_namespace_selector: Option<LabelSelector>,
+    /// The Silences to keep. Empty takes all; absent takes none. Needs Alertmanager 0.24. An extension of narthex.
+    silence_selector: Option<LabelSelector>,
+    /// The namespaces to take Silences from. Empty is all; absent is this object's own.
+    silence_namespace_selector: Option<LabelSelector>,
 }
 
 impl RouteSelectors {
     pub fn selection(&self) -> Selection {
         let (objects, namespaces) = (&self.alertmanager_config_selector, &self.alertmanager_config_namespace_selector);
         Selection::new(Kind::AlertmanagerConfig, "alertmanagerConfig", objects, namespaces)
+    }
+
+    /// With that of narthex's own kind.
+    pub fn selections(&self) -> [Selection; 2] {
+        let (objects, namespaces) = (&self.silence_selector, &self.silence_namespace_selector);
+        [self.selection(), Selection::new(Kind::Silence, "silence", objects, namespaces)]
     }
 }

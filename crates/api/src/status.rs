@@ -1,5 +1,7 @@
 //! What the operator reports: upstream's fields, and beside them ours, which upstream's CRDs prune.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +91,7 @@ pub struct ObjectCounts {
     pub rejected: i32,
 }
 
-/// The status of the six kinds that workloads select.
+/// The status of the kinds that workloads select.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ConfigurationStatus {
@@ -128,6 +130,12 @@ pub struct ConfigurationStatus {
     /// The rules in the workload where they fare worst.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rules: Option<Rules>,
+    /// The overridden rules in the workload that has most of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overrides: Option<Overrides>,
+    /// The silence in the Alertmanager where it fares worst.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silence: Option<SilenceStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -166,6 +174,12 @@ pub struct Binding {
     /// Whether its receivers' notifications succeed in this Alertmanager.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notifications: Option<Notifications>,
+    /// The rules of this PrometheusRule that are overridden in the workload, or those that this AlertOverride changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overrides: Option<Overrides>,
+    /// What this Alertmanager holds for this Silence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silence: Option<SilenceStatus>,
     /// Why its targets, rules or notifications are no longer known.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub unobserved: String,
@@ -348,4 +362,62 @@ pub struct ReceiverState {
     /// Stands for the receiver's settings that its notifications were judged with. A verdict ends when they change.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Overrides {
+    /// Alerting rules that are overridden.
+    pub total: i32,
+    /// Those of them that are disabled.
+    pub disabled: i32,
+    /// The first twenty, the disabled ones first.
+    pub alerts: Vec<OverriddenAlert>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct OverriddenAlert {
+    /// The alert's name.
+    pub alert: String,
+    /// Its PrometheusRule, as namespace/name.
+    pub rule: String,
+    /// The last five AlertOverrides that were applied to it, in that order, each as namespace/name.
+    pub by: Vec<String>,
+    /// Whether it is left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub disabled: bool,
+}
+
+impl fmt::Display for OverriddenAlert {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fate = if self.disabled { "disabled" } else { "changed" };
+        write!(f, "{} is {fate} by AlertOverride {}", self.alert, self.by.join(", "))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct SilenceStatus {
+    /// Pending, before its start; Active; Expired; Partial, while only some pods have it; or Missing, while none has.
+    #[schemars(with = "String")]
+    pub state: SilenceState,
+    /// Its id in Alertmanager.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// Alerts that fire and that it holds.
+    pub alerts: i32,
+    /// Why it is Partial or Missing.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub error: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub enum SilenceState {
+    Pending,
+    Active,
+    Expired,
+    Partial,
+    #[default]
+    Missing,
 }

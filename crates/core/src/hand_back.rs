@@ -27,6 +27,10 @@ pub fn remaining_status(kind: Kind, status: &Value) -> Option<Value> {
 /// A field that only narthex's CRDs have, where it has an effect.
 pub fn extension_in_use(kind: Kind, spec: &Value) -> Option<&'static str> {
     match kind {
+        Kind::Alertmanager if spec["silenceSelector"].is_object() => Some("spec.silenceSelector"),
+        Kind::Prometheus | Kind::ThanosRuler if spec["alertOverrideSelector"].is_object() => {
+            Some("spec.alertOverrideSelector")
+        }
         Kind::ServiceMonitor if !items(&spec["metricRelabelings"]).is_empty() => Some("spec.metricRelabelings"),
         Kind::Alertmanager if spec["cluster"]["peerTimeout"].is_string() && spec["clusterPeerTimeout"].is_null() => {
             Some("spec.cluster.peerTimeout")

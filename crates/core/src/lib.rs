@@ -25,6 +25,7 @@ pub mod rbac;
 pub mod reconcile;
 pub mod rule_test;
 pub mod sarif;
+pub mod silences;
 pub mod status;
 pub mod sync;
 pub mod test_alert;

@@ -64,6 +64,10 @@ prometheuses prometheusagents alertmanagers thanosrulers
 servicemonitors podmonitors probes scrapeconfigs prometheusrules alertmanagerconfigs
 {{- end }}
 
+{{- define "narthex.ownKinds" -}}
+alertoverrides silences
+{{- end }}
+
 {{- define "narthex.kinds" -}}
 {{ include "narthex.workloads" . }} {{ include "narthex.configuration" . }}
 {{- end }}

@@ -6,6 +6,9 @@ rules:
 - apiGroups: [monitoring.coreos.com]
   verbs: [get, list, watch]
   resources: {{- include "narthex.list" (list (include "narthex.kinds" .) "") }}
+- apiGroups: [narthex.io]
+  verbs: [get, list, watch]
+  resources: {{- include "narthex.list" (list (include "narthex.ownKinds" .) "") }}
 ---
 # Not the workloads: whoever writes a Prometheus decides whose monitors, and so whose Secrets, it is given.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,4 +18,7 @@ rules:
 - apiGroups: [monitoring.coreos.com]
   verbs: [create, update, patch, delete, deletecollection]
   resources: {{- include "narthex.list" (list (include "narthex.configuration" .) "") }}
+- apiGroups: [narthex.io]
+  verbs: [create, update, patch, delete, deletecollection]
+  resources: {{- include "narthex.list" (list (include "narthex.ownKinds" .) "") }}
 {{- end }}

@@ -7,6 +7,12 @@
 - apiGroups: [monitoring.coreos.com]
   verbs: [patch]
   resources: {{- include "narthex.list" (list $kinds "/status") }}
+- apiGroups: [narthex.io]
+  verbs: [get, list, watch]
+  resources: {{- include "narthex.list" (list (include "narthex.ownKinds" .) "") }}
+- apiGroups: [narthex.io]
+  verbs: [patch]
+  resources: {{- include "narthex.list" (list (include "narthex.ownKinds" .) "/status") }}
 # Only to remove a finalizer that prometheus-operator left.
 - apiGroups: [monitoring.coreos.com]
   verbs: [patch]

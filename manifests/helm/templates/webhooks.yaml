@@ -15,7 +15,7 @@ webhooks:
     clientConfig:
       service: {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, path: /{{ $path }}}
     rules:
-      - apiGroups: [monitoring.coreos.com]
+      - apiGroups: [monitoring.coreos.com, narthex.io]
         apiVersions: [v1, v1alpha1]
         resources: ["*"]
         operations: [CREATE, UPDATE]

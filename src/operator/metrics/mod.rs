@@ -34,7 +34,7 @@ const CONTROLLERS: [(Kind, &str); 4] = [
 
 /// The controller that upstream would count an operation on this kind under.
 fn controller(kind: Kind) -> Labels<1> {
-    let kind = if kind == Kind::AlertmanagerConfig { Kind::Alertmanager } else { kind };
+    let kind = if matches!(kind, Kind::AlertmanagerConfig | Kind::Silence) { Kind::Alertmanager } else { kind };
     [("controller", CONTROLLERS.iter().find(|(known, _)| *known == kind).unwrap_or(&CONTROLLERS[0]).1)]
 }
 

@@ -2,6 +2,7 @@
 
 mod paging;
 mod server;
+mod silences;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,6 +21,7 @@ use super::deliver::get_from_pod;
 use super::reconcile::Outcomes;
 use super::status::Topic;
 use crate::gather::{AskPod, Servers};
+use crate::web::client::{Call, Trust};
 
 const ANSWER_BYTES: usize = 256 << 20;
 
@@ -30,6 +32,25 @@ impl AskPod for Directly {
     async fn get(&self, workload: &Workload, pod: &Pod, path: &str) -> Result<Bytes, String> {
         let answer = get_from_pod(workload, pod, workload.port_name(), path, PERIOD, ANSWER_BYTES).await;
         answer.map_err(|why| format!("pod {} {why}", pod.name))
+    }
+}
+
+impl Directly {
+    /// A request that changes something in the pod's server.
+    pub(super) async fn send(
+        &self,
+        workload: &Workload,
+        pod: &Pod,
+        method: http::Method,
+        path: &str,
+        json: Option<Bytes>,
+    ) -> Result<http::Response<Bytes>, String> {
+        let unreachable = || format!("pod {} cannot be reached from the operator", pod.name);
+        let address = pod.address(workload.port_name()).ok_or_else(unreachable)?;
+        let url = format!("{}://{address}{}", workload.web_scheme(), workload.web_path(path));
+        let url = &url.parse().map_err(|_| unreachable())?;
+        let call = Call { method, url, json, trust: Trust::AnyCertificate, timeout: PERIOD, limit: 64 << 10 };
+        call.send().await.map_err(|_| unreachable())
     }
 }
 
@@ -68,6 +89,7 @@ pub(super) async fn run(operator: &Operator, outcomes: Outcomes, fleets: watch::
         poller.keep_asking::<server::RemoteWrite>(),
         poller.keep_asking::<paging::Ways>(),
         poller.keep_asking::<paging::Receivers>(),
+        silences::keep(&poller),
     );
 }
 

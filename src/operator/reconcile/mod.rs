@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use narthex_api::ObjectId;
+use narthex_api::{Collection, Kind, ObjectId};
 use narthex_core::delivery::Fleet;
 use narthex_core::index::{Inputs, SourceStore, Unlisted};
 use narthex_core::plan::Plan;
@@ -28,6 +28,7 @@ use self::pace::{Pace, Pass};
 use super::deliver::{self, Delivery};
 use super::status::WorkloadReporter;
 use super::tasks::Handle;
+use super::watch_states::Gap;
 use super::{Operator, lookouts, polls};
 
 pub type Outcomes = watch::Receiver<Option<Outcome>>;
@@ -95,6 +96,9 @@ impl Driver {
         let Self { operator, id, reconciler, lookouts } = self;
         loop {
             operator.refresh_references(id).await;
+            // Before the inputs, since a watch may list in between.
+            let is_unread = |gap: &Gap| gap.collection == Collection::of(Kind::AlertOverride) && !gap.has_listed;
+            let unread_overrides = operator.gaps(id).into_iter().filter(is_unread).map(|gap| gap.namespace).collect();
             let inputs = operator.index().inputs(id).ok_or(Undriven::Gone)?.map_err(Undriven::Undecodable)?;
             let Some(inputs) = lookouts.complete(operator, inputs).await else { continue };
             let pods =
@@ -103,8 +107,14 @@ impl Driver {
                 let live = operator.live();
                 (live.fingerprints(id), live.controllers(id))
             };
-            let observed =
-                Observed { fingerprints, controllers, pods: pods.ok(), fleet: fleet.clone(), now: Timestamp::now() };
+            let observed = Observed {
+                fingerprints,
+                controllers,
+                pods: pods.ok(),
+                fleet: fleet.clone(),
+                unread_overrides,
+                now: Timestamp::now(),
+            };
 
             let grace = operator.settings.reconciling.secret_grace();
             let new = || Reconciler::new(id.clone(), operator.options.clone(), operator.pool.clone(), grace);
@@ -187,7 +197,7 @@ impl Task {
     async fn reconcile(&mut self, changed_at: Instant) -> Pass {
         let (operator, id, started) = (self.driver.operator.clone(), self.driver.id.clone(), Instant::now());
         // Nothing may be published from a partial index. The task is woken when a watch has listed.
-        if let Some(gap) = operator.gaps(&id).into_iter().find(|gap| !gap.has_listed) {
+        if let Some(gap) = operator.gaps(&id).into_iter().find(Gap::holds_up) {
             if gap.state.is_forbidden() && operator.is_leader() {
                 self.outcome.send_replace(report::left_alone(&operator, &id, &gap));
             }

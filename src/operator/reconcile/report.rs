@@ -113,7 +113,8 @@ fn workload_state(workload: Option<&Workload>, plan: &Plan, failed: bool) -> Wor
     let rejected =
         with(Verdict::Rejected).filter_map(|it| Some((it.resource.id.clone(), it.diagnostics.first()?.code)));
     let kept = plan.fragments.iter().filter(|fragment| fragment.kept.is_some());
-    let selections = workload.map(Workload::selections).unwrap_or_default();
+    let mut selections = workload.map(Workload::selections).unwrap_or_default();
+    selections.retain(|selection| !selection.is_unused_extension());
     WorkloadState {
         failed,
         replicas: workload.map_or(0, Workload::replicas).into(),

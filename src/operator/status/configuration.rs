@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use narthex_api::status::{Binding, ConfigurationStatus};
-use narthex_api::{Collection, ObjectId, Resource, unknown_fields};
+use narthex_api::{Collection, Kind, ObjectId, Resource, unknown_fields};
 use narthex_core::index::Index;
 use narthex_core::status::{Reason, Selected, describe, has_figures, new_rejections};
 use serde_json::json;
@@ -23,7 +23,8 @@ const VERDICT_GRACE: Duration = Duration::from_secs(5);
 
 pub async fn report(operator: &Operator, id: &ObjectId, observed: &Observed) -> Result<()> {
     let before: ConfigurationStatus = observed.decode();
-    if !has_figures(&before) {
+    // A Silence says that its pods cannot be asked even where they never could.
+    if !has_figures(&before) && id.kind != Kind::Silence {
         lock(&operator.statuses.objects).note_lack_of_figures(id, observed);
     }
     let Some(selected) = gather(operator, id, &before) else { return Ok(()) };

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use narthex_api::{GROUP, Kind, ObjectId};
+use narthex_api::{GROUP, Kind, OWN_GROUP, ObjectId};
 use narthex_core::status::Pruning;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -153,7 +153,10 @@ pub async fn watch_for_changes(operator: &Operator) {
 /// Changes with the schema of any of our CRDs. Every account may read it, while reading CRDs takes a permission.
 async fn schema_hashes(api: &Api) -> Option<Vec<Value>> {
     let index = api.get("/openapi/v3").await.ok()??;
-    let ours = index["paths"].as_object()?.iter().filter(|(path, _)| path.starts_with(&format!("apis/{GROUP}/")));
+    let ours = index["paths"]
+        .as_object()?
+        .iter()
+        .filter(|(path, _)| [GROUP, OWN_GROUP].iter().any(|group| path.starts_with(&format!("apis/{group}/"))));
     Some(ours.map(|(_, link_with_hash)| link_with_hash.clone()).collect())
 }
 
@@ -163,7 +166,7 @@ pub async fn may_patch_status(api: &Api, kind: Kind, namespace: &str) -> Option<
         "apiVersion": "authorization.k8s.io/v1",
         "kind": "SelfSubjectAccessReview",
         "spec": {"resourceAttributes": {
-            "verb": "patch", "group": GROUP, "resource": kind.plural(), "subresource": "status", "namespace": namespace,
+            "verb": "patch", "group": kind.group(), "resource": kind.plural(), "subresource": "status", "namespace": namespace,
         }},
     });
     let answer = api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await.ok()?;

@@ -21,6 +21,7 @@ pub enum Topic {
     Targets,
     Rules,
     Notifications,
+    Silences,
 }
 
 impl Topic {
@@ -29,7 +30,10 @@ impl Topic {
             Kind::ServiceMonitor | Kind::PodMonitor | Kind::Probe | Kind::ScrapeConfig => Some(Self::Targets),
             Kind::PrometheusRule => Some(Self::Rules),
             Kind::AlertmanagerConfig => Some(Self::Notifications),
-            Kind::Prometheus | Kind::PrometheusAgent | Kind::Alertmanager | Kind::ThanosRuler => None,
+            Kind::Silence => Some(Self::Silences),
+            Kind::AlertOverride | Kind::Prometheus | Kind::PrometheusAgent | Kind::Alertmanager | Kind::ThanosRuler => {
+                None
+            }
         }
     }
 }
@@ -139,7 +143,12 @@ impl Verdicts {
         let seen = known.and_then(|known| known.polled.figures.get(&Topic::of(resource.id.kind)?));
         let figures = seen.map(|seen| seen.and_then(|all| all.get(&resource.id).cloned())).unwrap_or_default();
         let paging = known.map(|known| known.polled.paging.and_then(|all| all.get(&resource.id).cloned()));
-        Taker { workload, verdict, figures, paging: paging.unwrap_or_default() }
+        let overrides = known.and_then(|known| {
+            let fragments = known.fragments.as_ref().ok()?;
+            let place = fragments.binary_search_by(|fragment| fragment.resource.id.cmp(&resource.id)).ok()?;
+            fragments[place].overrides.as_deref().cloned()
+        });
+        Taker { workload, verdict, figures, paging: paging.unwrap_or_default(), overrides }
     }
 }
 
@@ -150,7 +159,15 @@ fn replace_all<T: PartialEq>(
 ) -> Option<Vec<ObjectId>> {
     match (&std::mem::replace(all, seen), &*all) {
         (Seen::Known(before), Seen::Known(now)) => {
-            Some(now.iter().filter(|(id, now)| before.get(id) != Some(now)).map(|(id, _)| id.clone()).collect())
+            let gone = before.keys().filter(|id| !now.contains_key(id));
+            Some(
+                now.iter()
+                    .filter(|(id, now)| before.get(id) != Some(now))
+                    .map(|(id, _)| id)
+                    .chain(gone)
+                    .cloned()
+                    .collect(),
+            )
         }
         (before, now) => (before == now).then(Vec::new),
     }

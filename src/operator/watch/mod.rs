@@ -15,7 +15,7 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use futures::{StreamExt, future, stream};
 use kube::core::WatchEvent;
-use narthex_api::{ApiError, Cause, Collection, GROUP};
+use narthex_api::{ApiError, Cause, Collection, GROUP, OWN_GROUP};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
@@ -318,7 +318,7 @@ impl<H: FnMut(Event) + Send> Running<H> {
     /// Whether the kind's CRD is missing. RBAC is checked first, so a 403 may hide that.
     async fn is_unserved(&mut self, error: &WatchError) -> bool {
         let collection: Collection = self.watch.query.collection;
-        if collection.group != GROUP {
+        if ![GROUP, OWN_GROUP].contains(&collection.group) {
             return false;
         }
         match self.watcher.api.optional().serves(collection).await {

@@ -1,7 +1,7 @@
 //! AdmissionReview v1 on the wire. `kube`'s types for it take an object apart twice, and need a whole `DynamicObject`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use narthex_api::{GROUP, Kind, ObjectId};
+use narthex_api::{Kind, ObjectId};
 use narthex_core::advice::fold;
 use narthex_schema::diagnostic::{Code, Diagnostic};
 use serde::Deserialize;
@@ -114,7 +114,7 @@ fn status(id: &ObjectId, errors: &[&Diagnostic]) -> Value {
         json!({"reason": error.code, "field": error.path, "message": message})
     };
     let causes: Vec<_> = errors.iter().take(MAX_MESSAGES).map(cause).collect();
-    let details = json!({"group": GROUP, "kind": id.kind, "name": id.name, "causes": causes});
+    let details = json!({"group": id.kind.group(), "kind": id.kind, "name": id.name, "causes": causes});
     json!({"status": "Failure", "code": 422, "reason": "Invalid", "message": message, "details": details})
 }
 

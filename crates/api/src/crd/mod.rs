@@ -11,15 +11,17 @@ use serde_json::{Value, json};
 pub use structural::{EXPLICIT_DEFAULT, subschemas};
 pub use unknown::unknown_fields;
 
+use super::alert_override::AlertOverrideSpec;
 use super::alertmanager::AlertmanagerSpec;
 use super::alertmanager_config::{AlertmanagerConfigSpec, v1beta1_schema};
 use super::monitor::{PodMonitorSpec, ProbeSpec, ServiceMonitorSpec};
 use super::prometheus::{PrometheusAgentSpec, PrometheusSpec};
 use super::rule::PrometheusRuleSpec;
 use super::scrape_config::ScrapeConfigSpec;
+use super::silence::SilenceSpec;
 use super::status::{ConfigurationStatus, WorkloadStatus};
 use super::thanos_ruler::ThanosRulerSpec;
-use super::{GROUP, Kind, WorkloadKind};
+use super::{Kind, WorkloadKind};
 
 const V1BETA1: &str = "v1beta1";
 /// Marks the schema of a Kubernetes type that is carried as JSON. No CRD has it.
@@ -30,16 +32,17 @@ pub fn definition(kind: Kind) -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": { "name": format!("{}.{GROUP}", kind.plural()) },
+        "metadata": { "name": format!("{}.{}", kind.plural(), kind.group()) },
         "spec": {
-            "group": GROUP,
+            "group": kind.group(),
             "names": {
                 "kind": kind.name(),
                 "listKind": format!("{kind}List"),
                 "plural": kind.plural(),
                 "singular": kind.name().to_lowercase(),
                 "shortNames": [kind.short_name()],
-                "categories": ["prometheus-operator"],
+                // `kubectl get` of a category fails for whoever may not list one of its kinds.
+                "categories": [if kind.is_own() { "narthex" } else { "prometheus-operator" }],
             },
             "scope": "Namespaced",
             "versions": [version(kind, kind.version())],
@@ -133,6 +136,14 @@ fn marked_schema(kind: Kind) -> Value {
             generator.subschema_for::<AlertmanagerConfigSpec>(),
             "A team's routes, receivers and inhibitions, merged into the Alertmanagers that select it.",
         ),
+        Kind::AlertOverride => (
+            generator.subschema_for::<AlertOverrideSpec>(),
+            "Changes to alerting rules that somebody else ships, made as the rules are rendered.",
+        ),
+        Kind::Silence => (
+            generator.subschema_for::<SilenceSpec>(),
+            "A silence that the Alertmanagers which select it keep for as long as it exists.",
+        ),
     };
     let status = match kind.is_workload() {
         true => generator.subschema_for::<WorkloadStatus>(),
@@ -199,11 +210,24 @@ fn columns(kind: Kind) -> Vec<Value> {
         let targets = kind.is_scrape().then_some(("Targets", ".status.targets.summary"));
         let rules =
             [column("Healthy", "string", ".status.rules.summary"), column("Firing", "integer", ".status.rules.firing")];
+        let own = match kind {
+            Kind::AlertOverride => vec![
+                column("Rules", "integer", ".status.overrides.total"),
+                column("Disabled", "integer", ".status.overrides.disabled"),
+            ],
+            Kind::Silence => vec![
+                column("State", "string", ".status.silence.state"),
+                column("Ends", "string", ".spec.endsAt"),
+                column("Alerts", "integer", ".status.silence.alerts"),
+            ],
+            _ => Vec::new(),
+        };
         return verdict
             .into_iter()
             .chain(targets)
             .map(|(name, path)| column(name, "string", path))
             .chain(rules.into_iter().filter(|_| kind == Kind::PrometheusRule))
+            .chain(own)
             .chain([age])
             .collect();
     }

@@ -145,7 +145,9 @@ impl Change {
     /// The object that it comes from, where neither the title nor the workload tells that.
     pub fn origin(&self) -> Option<&str> {
         let is_told = match &self.effect {
-            Effect::Configured(difference) => [Part::Job, Part::Receiver].contains(&difference.part),
+            Effect::Configured(difference) => {
+                [Part::Job, Part::Receiver, Part::Silence, Part::Override].contains(&difference.part)
+            }
             effect => !matches!(effect, Effect::Routed { .. }),
         };
         (!is_told && self.workload_title().as_ref() != Some(&self.object)).then_some(&self.object)

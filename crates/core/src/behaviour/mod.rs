@@ -9,6 +9,7 @@ mod change;
 mod empty;
 pub mod fields;
 mod objects;
+mod own_kinds;
 pub mod pairing;
 pub mod parts;
 mod pods;
@@ -99,6 +100,7 @@ pub fn compare(present: &dyn ClusterView, proposal: &Proposal, operator: &Operat
         own.extend(transition.differences(&secrets));
         own.extend(targets::compare(transition, &views, &secrets));
         own.extend(rules::compare(transition, &secrets));
+        own.extend(own_kinds::compare(transition, &objects));
         own.extend(routers.compare(transition));
         own.sort_by_key(|change| !change.is_breaking());
         changes.extend(own);

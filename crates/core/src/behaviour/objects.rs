@@ -38,6 +38,17 @@ impl Objects {
         let is_live = views.is_live();
         let mut objects = Self { before, after, unwatched, pool, notes, unlisted, is_live, lacks_workloads: !is_live };
         for kind in Kind::ALL {
+            // Whoever does not use narthex's own kinds need not be allowed to list them. The workloads are read first.
+            let selects = |index: &Index| {
+                index.workloads().flat_map(|id| index.selections(id)).any(|it| it.kind == kind && it.objects.is_some())
+            };
+            let is_in_use = || {
+                BOTH.iter().any(|when| selects(objects.index(*when)))
+                    || !views.proposal.keys(Collection::of(kind)).is_empty()
+            };
+            if kind.is_own() && !is_in_use() {
+                continue;
+            }
             objects.read_kind(kind, &operator.watches.get(&kind).cloned().unwrap_or_default(), views)?;
         }
         objects.note_unlisted(views);
@@ -131,7 +142,7 @@ impl Objects {
         Ok(())
     }
 
-    /// In one line, since a tenant may list none of the ten kinds everywhere.
+    /// In one line, since a tenant may list none of our kinds everywhere.
     fn note_unlisted(&self, views: &Views) {
         let Some((first, why)) = self.unlisted.first() else { return };
         let others = BTreeSet::from_iter(self.unlisted.iter().map(|(kind, _)| *kind).filter(|kind| kind != first));

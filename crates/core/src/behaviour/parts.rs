@@ -34,6 +34,8 @@ pub enum Part {
     Route,
     RouteOrder,
     Receiver,
+    Silence,
+    Override,
     /// A key of a Secret, other than a configuration.
     File,
     Service,
@@ -71,7 +73,8 @@ impl Difference {
 
     /// Whether something that was scraped, evaluated, delivered or run stops.
     pub fn is_loss(&self) -> bool {
-        self.action == Action::Removed && ![Part::File, Part::RuleGroup].contains(&self.part)
+        self.action == Action::Removed
+            && ![Part::File, Part::RuleGroup, Part::Silence, Part::Override].contains(&self.part)
     }
 
     /// Such as `job serviceMonitor/shop/web/0`.
@@ -84,6 +87,8 @@ impl Difference {
             Part::Route => "route",
             Part::RouteOrder => "order of routes",
             Part::Receiver => "receiver",
+            Part::Silence => "silence",
+            Part::Override => "override",
             Part::File => "file",
             Part::Service => "service",
             Part::Pods => "pods",

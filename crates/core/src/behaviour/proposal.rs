@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use narthex_api::resource::string_map;
 use narthex_api::selector::LabelSelector;
-use narthex_api::{Collection, GROUP, Kind};
+use narthex_api::{Collection, GROUP, Kind, OWN_GROUP};
 use narthex_schema::diagnostic::Diagnostic;
 use narthex_syntax::json::{entries, name, namespace, text, title};
 use serde_json::Value;
@@ -108,7 +108,8 @@ impl Proposal {
 
     pub(super) fn deletes(&self, key: &Key, live: &Value) -> bool {
         let is_pruned = |selector: &LabelSelector| {
-            key.collection.group == GROUP && selector.matches(&string_map(&live["metadata"]["labels"]))
+            [GROUP, OWN_GROUP].contains(&key.collection.group)
+                && selector.matches(&string_map(&live["metadata"]["labels"]))
         };
         let is_dropped = |key: &Key| self.earlier.objects.contains_key(key) && !self.applied.objects.contains_key(key);
         let goes_with_namespace = || is_dropped(&Key::new(Collection::NAMESPACES, "", &key.namespace));
@@ -135,7 +136,7 @@ impl Manifests {
             self.objects.entry(Key::new(Collection::SECRETS, namespace(&object), secret)).or_insert(None);
         }
         let Some(kind) = collection_of(&object).filter(|_| !name(&object).is_empty()) else {
-            if !is_refused && Kind::ALL.iter().any(|kind| object["kind"] == kind.name()) {
+            if !is_refused && Kind::ALL.iter().any(|kind| !kind.is_own() && object["kind"] == kind.name()) {
                 self.notes.insert(format!("{} is left out, since its apiVersion is not of {GROUP}.", title(&object)));
             }
             return;

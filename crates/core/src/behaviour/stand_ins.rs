@@ -20,8 +20,9 @@ pub fn add(mut indexes: [&mut Index; 2]) -> Vec<Kind> {
     if has(Kind::is_scrape) && !has(|kind| matches!(kind, Kind::Prometheus | Kind::PrometheusAgent)) {
         prefixes.extend(["serviceMonitor", "podMonitor", "probe", "scrapeConfig"]);
     }
-    if has(|kind| kind == Kind::PrometheusRule) && !has(|kind| matches!(kind, Kind::Prometheus | Kind::ThanosRuler)) {
-        prefixes.push("rule");
+    let has_rules = has(|kind| matches!(kind, Kind::PrometheusRule | Kind::AlertOverride));
+    if has_rules && !has(|kind| matches!(kind, Kind::Prometheus | Kind::ThanosRuler)) {
+        prefixes.extend(["rule", "alertOverride"]);
     }
     let mut workloads = Vec::new();
     if !prefixes.is_empty() {
@@ -29,8 +30,8 @@ pub fn add(mut indexes: [&mut Index; 2]) -> Vec<Kind> {
         let classes: Vec<_> = BTreeSet::from_iter(classes).into_iter().map(|name| json!({"name": name})).collect();
         workloads.push(selecting(Kind::Prometheus, &prefixes, json!({"scrapeClasses": classes})));
     }
-    if has(|kind| kind == Kind::AlertmanagerConfig) && !has(|kind| kind == Kind::Alertmanager) {
-        workloads.push(selecting(Kind::Alertmanager, &["alertmanagerConfig"], json!({})));
+    if has(|kind| matches!(kind, Kind::AlertmanagerConfig | Kind::Silence)) && !has(|kind| kind == Kind::Alertmanager) {
+        workloads.push(selecting(Kind::Alertmanager, &["alertmanagerConfig", "silence"], json!({})));
     }
     for index in &mut indexes {
         workloads.iter().for_each(|workload| drop(index.insert(workload.clone())));

@@ -37,6 +37,9 @@ pub struct Link {
     fix: Option<String>,
     #[serde(rename = "fromStatus", skip_serializing_if = "std::ops::Not::not")]
     is_from_status: bool,
+    /// Whether it works, and keeps an alert from paging on purpose.
+    #[serde(rename = "held", skip_serializing_if = "std::ops::Not::not")]
+    is_held: bool,
 }
 
 /// From best to worst.
@@ -50,7 +53,19 @@ enum State {
 
 impl Link {
     pub fn ok(name: &'static str, finding: impl Into<String>) -> Self {
-        Self { name, state: State::Ok, finding: finding.into(), details: Vec::new(), fix: None, is_from_status: false }
+        Self {
+            name,
+            state: State::Ok,
+            finding: finding.into(),
+            details: Vec::new(),
+            fix: None,
+            is_from_status: false,
+            is_held: false,
+        }
+    }
+
+    pub fn held(name: &'static str, finding: impl Into<String>) -> Self {
+        Self { is_held: true, ..Self::ok(name, finding) }
     }
 
     pub fn broken(name: &'static str, finding: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -142,7 +157,8 @@ impl Report {
     pub fn to_text(&self, is_coloured: bool) -> String {
         let paint =
             |colour: u8, text: &str| if is_coloured { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.into() };
-        let mark = |state| match state {
+        let mark = |state, is_held| match state {
+            State::Ok if is_held => paint(33, "held  "),
             State::Ok => paint(32, "ok    "),
             State::Broken => paint(31, "BROKEN"),
             State::Unchecked => paint(33, "?     "),
@@ -150,7 +166,13 @@ impl Report {
         let names = self.chains.iter().flat_map(|chain| &chain.links).map(|link| link.name.len());
         let width = names.fold(10, usize::max);
         let write_link = |out: &mut String, link: &Link| {
-            let _ = writeln!(out, "  {}  {:<width$}  {}", mark(link.state), link.name, printable(&link.finding));
+            let _ = writeln!(
+                out,
+                "  {}  {:<width$}  {}",
+                mark(link.state, link.is_held),
+                link.name,
+                printable(&link.finding)
+            );
             let fix = link.fix.as_ref().map(|fix| format!("fix: {fix}"));
             for line in link.details.iter().chain(&fix) {
                 let _ = writeln!(out, "{:12}{:width$}{}", "", "", printable(line));
@@ -161,8 +183,11 @@ impl Report {
             let through = chain.workload.as_ref().map_or(String::new(), |workload| format!(", through {workload}"));
             let title = printable(&format!("{}{through}", chain.object.as_ref().unwrap_or(&self.subject)));
             if self.is_overview {
-                let _ = writeln!(out, "{}  {title}", mark(chain.state()));
-                let at_fault = chain.links.iter().filter(|link| link.state != State::Ok && link.state == chain.state());
+                let _ = writeln!(out, "{}  {title}", mark(chain.state(), chain.is_held()));
+                let at_fault = chain
+                    .links
+                    .iter()
+                    .filter(|link| link.is_held || (link.state != State::Ok && link.state == chain.state()));
                 at_fault.for_each(|link| write_link(&mut out, link));
             } else {
                 let gap = if out.is_empty() { "" } else { "\n" };
@@ -189,12 +214,19 @@ impl Chain {
         self.links.iter().map(|link| link.state).max().unwrap_or(State::Unchecked)
     }
 
+    fn is_held(&self) -> bool {
+        self.links.iter().any(|link| link.is_held)
+    }
+
     fn summary(&self) -> String {
         let in_state = |state| self.links.iter().filter(move |link| link.state == state).map(|link| link.name);
         let mut unchecked: Vec<_> = in_state(State::Unchecked).collect();
         unchecked.dedup();
         let verdict = match in_state(State::Broken).next() {
             Some(name) => format!("First broken link: {name}."),
+            None if unchecked.is_empty() && self.is_held() => {
+                "Nothing is broken, and some alerts are held on purpose.".into()
+            }
             None if unchecked.is_empty() => "Every link holds.".into(),
             None => "Whether it works is unknown.".into(),
         };

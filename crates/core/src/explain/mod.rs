@@ -8,6 +8,7 @@ mod chain;
 mod files;
 pub(crate) mod matching;
 mod namespace;
+mod overrides;
 mod paging;
 mod reported;
 mod routes;
@@ -15,6 +16,7 @@ mod rules;
 mod scrape;
 mod selection;
 mod servers;
+mod silences;
 pub(crate) mod targets;
 mod validity;
 pub mod view;
@@ -88,8 +90,12 @@ impl<'a> Subject<'a> {
         items(&self.object["spec"]["groups"]).iter().flat_map(|group| items(&group["rules"]))
     }
 
+    fn alerts(&self) -> usize {
+        self.rules().filter(|rule| !text(&rule["alert"]).is_empty()).count()
+    }
+
     fn has_alerts(&self) -> bool {
-        self.rules().any(|rule| !text(&rule["alert"]).is_empty())
+        self.alerts() > 0
     }
 
     /// Its chains, for a report that is about something else.
@@ -119,9 +125,16 @@ fn chains(subject: &Subject) -> Vec<Chain> {
 fn to_its_effect(subject: &Subject, selector: &Selector, rendered: &Rendered, chain: &mut Chain) {
     let onward: fn(&Subject, &Selector) -> Vec<Link> = match subject.resource.id.kind {
         Kind::PrometheusRule => {
-            rules::follow(subject, selector, chain);
-            paging::of_rule
+            let overridden = overrides::of(subject, selector, rendered);
+            chain.links.extend(overridden.as_ref().map(|it| overrides::link(Some(it))));
+            let disabled = overridden.map_or(0, |it| it.disabled.max(0) as usize);
+            rules::follow(subject, selector, disabled, chain);
+            if disabled < subject.alerts() { paging::of_rule } else { |_, _| Vec::new() }
         }
+        Kind::AlertOverride => {
+            return chain.links.push(overrides::link(overrides::of(subject, selector, rendered).as_ref()));
+        }
+        Kind::Silence => return silences::follow(subject, selector, chain),
         Kind::AlertmanagerConfig => {
             routes::follow(subject, selector, rendered, chain);
             paging::of_config

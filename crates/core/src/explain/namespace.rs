@@ -1,4 +1,4 @@
-//! Every object of the ten kinds in one namespace.
+//! Every object of our kinds in one namespace.
 
 use narthex_api::{Collection, Kind};
 
@@ -10,8 +10,8 @@ pub fn explain_namespace(cluster: &dyn ClusterView, namespace: &str) -> Result<R
     for kind in Kind::ALL {
         match cluster.list(Collection::of(kind), Some(namespace)) {
             Ok(all) => chains.extend(all.into_iter().flat_map(|it| Subject::new(cluster, kind, it).named_chains())),
-            Err(why) if cluster.is_live() => gaps.push(why),
-            // Files need not hold every kind.
+            Err(why) if cluster.is_live() && !kind.is_own() => gaps.push(why),
+            // Files need not hold every kind, and RBAC refuses even a kind whose CRD is not installed.
             Err(_) => {}
         }
     }

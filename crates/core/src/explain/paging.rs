@@ -2,7 +2,7 @@
 //!
 //! [`crate::paging`] judges them: now, for whoever may ask the servers, and otherwise as the operator last did.
 
-use narthex_api::status::{Notifications, Paging, State, Step, Way};
+use narthex_api::status::{self, Notifications, Paging, State, Step, Way};
 use narthex_api::{Collection, Kind};
 
 use super::chain::{Link, counted};
@@ -102,6 +102,7 @@ fn link(name: &'static str, state: State, finding: &str, fix: &str) -> Link {
     let advice = Some(fix).filter(|fix| !fix.is_empty());
     match state {
         State::Ok => Link::ok(name, finding),
+        State::Intended if name == status::Link::Silence.name() => Link::held(name, finding),
         State::Intended => Link::ok(name, format!("{finding}, which is taken to be meant")),
         State::Pending | State::Unknown => Link::unknown(name, finding).details(advice),
         State::Broken => Link::broken(name, finding, advice.unwrap_or("mend that")),

@@ -40,7 +40,9 @@ pub fn stand_in(subject: &Subject, selector: &Selector, chain: &mut Chain) {
     let Some(binding) = current(subject, selector) else { return };
     let links = match &binding {
         Binding { targets: Some(targets), .. } => scrape::by_status(subject, targets, chain),
-        Binding { rules: Some(figures), .. } => rules::by_status(subject, figures),
+        Binding { rules: Some(figures), overrides, .. } => {
+            rules::by_status(subject, figures, overrides.as_ref().map_or(0, |it| it.disabled))
+        }
         Binding { notifications: Some(_), .. } => {
             let route = subject.alert.is_empty().then(|| Link::ok("route", "it is among the Alertmanager's routes"));
             route.into_iter().chain([Link::ok(LOADED, "Alertmanager has its receivers")]).collect()

@@ -13,7 +13,8 @@ use super::servers::{LOADED, Servers, loaded};
 
 const HEALTHY: &str = "healthy";
 
-pub fn follow(subject: &Subject, selector: &Selector, chain: &mut Chain) {
+/// `disabled` is how many of its rules an override leaves out.
+pub fn follow(subject: &Subject, selector: &Selector, disabled: usize, chain: &mut Chain) {
     let servers = Servers::of(subject, selector);
     let answers = servers.as_ref().map_err(String::clone);
     let answers = answers.and_then(|servers| servers.ask_all("/api/v1/rules?exclude_alerts=true"));
@@ -22,12 +23,13 @@ pub fn follow(subject: &Subject, selector: &Selector, chain: &mut Chain) {
     let has_every_rule = |answer: &Value| {
         let running: HashSet<_> =
             rules(answer, uid).into_iter().map(|(group, rule)| (group, text(&rule["name"]))).collect();
-        items(&subject.object["spec"]["groups"]).iter().all(|group| {
-            items(&group["rules"]).iter().all(|rule| {
+        let lacking = items(&subject.object["spec"]["groups"]).iter().flat_map(|group| {
+            items(&group["rules"]).iter().filter(|rule| {
                 let name = rule["alert"].as_str().filter(|name| !name.is_empty()).unwrap_or(text(&rule["record"]));
-                running.contains(&(text(&group["name"]), name))
+                !running.contains(&(text(&group["name"]), name))
             })
-        })
+        });
+        lacking.count() <= disabled
     };
     if chain.add(loaded(subject, selector, &answers, has_every_rule)) {
         chain.add(answers.map_or_else(|why| Link::unchecked(HEALTHY, why), |answers| health(&answers, uid)));
@@ -35,8 +37,8 @@ pub fn follow(subject: &Subject, selector: &Selector, chain: &mut Chain) {
 }
 
 /// The same two links, from the figures in the subject's status.
-pub fn by_status(subject: &Subject, figures: &Rules) -> Vec<Link> {
-    let written = subject.rules().count();
+pub fn by_status(subject: &Subject, figures: &Rules, disabled: i32) -> Vec<Link> {
+    let written = subject.rules().count().saturating_sub(disabled.max(0) as usize);
     let [healthy, total, firing] = [figures.healthy, figures.total, figures.firing].map(|count| count.max(0) as usize);
     if total < written {
         let fix = "the status follows within half a minute of a change; after that, ask the Prometheus's owner";

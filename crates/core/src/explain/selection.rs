@@ -73,11 +73,17 @@ impl<'a> VisibleObjects<'a> {
 
     /// Adds all that a workload of the index may select. Returns the reason for each list that failed.
     pub fn add_candidates(&mut self, workload: &ObjectId) -> Vec<String> {
+        self.add_candidates_of(workload, &Kind::ALL)
+    }
+
+    fn add_candidates_of(&mut self, workload: &ObjectId, kinds: &[Kind]) -> Vec<String> {
         let mut gaps = Vec::new();
         let mut reads_labels = false;
         for selection in self.index.selections(workload).to_vec() {
             // An Alertmanager may name its base without selecting anything.
-            if selection.objects.is_none() && selection.kind != Kind::AlertmanagerConfig {
+            if !kinds.contains(&selection.kind)
+                || (selection.objects.is_none() && selection.kind != Kind::AlertmanagerConfig)
+            {
                 continue;
             }
             let listed = match &selection.namespaces {
@@ -104,8 +110,8 @@ impl<'a> VisibleObjects<'a> {
 
 fn workload_kinds(kind: Kind) -> &'static [Kind] {
     match kind {
-        Kind::PrometheusRule => &[Kind::Prometheus, Kind::ThanosRuler],
-        Kind::AlertmanagerConfig => &[Kind::Alertmanager],
+        Kind::PrometheusRule | Kind::AlertOverride => &[Kind::Prometheus, Kind::ThanosRuler],
+        Kind::AlertmanagerConfig | Kind::Silence => &[Kind::Alertmanager],
         Kind::ServiceMonitor | Kind::PodMonitor | Kind::Probe | Kind::ScrapeConfig => {
             &[Kind::Prometheus, Kind::PrometheusAgent]
         }
@@ -141,6 +147,10 @@ pub fn selectors(subject: &Subject) -> Vec<Selector> {
         if id.kind == Kind::AlertmanagerConfig && !subject.alert.is_empty() {
             // Other objects may take the alert too. Those out of the user's sight are left out.
             visible.add_candidates(&workload);
+        } else if id.kind == Kind::PrometheusRule {
+            visible.add_candidates_of(&workload, &[Kind::AlertOverride]);
+        } else if id.kind == Kind::AlertOverride {
+            visible.add_candidates_of(&workload, &[Kind::PrometheusRule, Kind::AlertOverride]);
         } else if let Some(base) = visible.index.base(&workload).filter(|base| base != id)
             && let Ok(Some(object)) = cluster.get(Collection::of(base.kind), &base.namespace, &base.name)
         {
@@ -150,6 +160,7 @@ pub fn selectors(subject: &Subject) -> Vec<Selector> {
         if let Some(inputs) = inputs.as_mut().filter(|_| !is_seen) {
             inputs.selected.push(subject.resource.clone());
             inputs.selected.sort_by(|a, b| a.id.cmp(&b.id));
+            inputs.selected.dedup_by(|a, b| a.id == b.id);
         }
         let position = bound.iter().position(|bound| bound.as_ref() == Some(&workload));
         let binding = position.and_then(|position| items(&subject.object["status"]["bindings"]).get(position));

@@ -34,7 +34,14 @@ pub fn chain(subject: &Subject) -> Chain {
         return chain;
     }
     chain.links.extend(validity::obstacle(&inputs, &plan));
-    chain.links.extend(visible.index.selections(id).iter().map(|selection| selects(selection, &plan)));
+    chain.links.extend(
+        visible
+            .index
+            .selections(id)
+            .iter()
+            .filter(|it| !it.is_unused_extension())
+            .map(|selection| selects(selection, &plan)),
+    );
     chain.links.extend((!gaps.is_empty()).then(|| Link::unchecked("selects", few(gaps))));
     chain.add(rejects(&plan));
     chain.links.extend((!unread.is_empty()).then(|| Link::unchecked("secrets", few(unread.values()))));

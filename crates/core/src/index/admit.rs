@@ -1,7 +1,7 @@
 //! Takes in manifests from files as the API server would have stored them.
 
 use narthex_api::resource::string_map;
-use narthex_api::{GROUP, Kind, Resource, alertmanager_config, crd};
+use narthex_api::{GROUP, Kind, OWN_GROUP, Resource, alertmanager_config, crd};
 use narthex_schema::closest;
 use narthex_schema::diagnostic::{Code, Diagnostic};
 use serde_json::Value;
@@ -11,10 +11,10 @@ use super::{Index, source_data};
 use crate::config::{SourceId, SourceKind};
 use crate::protocol::hex;
 
-/// Prunes, defaults and validates a manifest of the monitoring group, and gives it a namespace and a uid where it
+/// Prunes, defaults and validates a manifest of one of our groups, and gives it a namespace and a uid where it
 /// has none. Objects of other groups only get the namespace.
 pub fn admit(object: &mut Value, default_namespace: &str) -> Vec<Diagnostic> {
-    let is_ours = object["apiVersion"].as_str().is_some_and(|version| version.split('/').next() == Some(GROUP));
+    let is_ours = [GROUP, OWN_GROUP].contains(&group_of(object));
     if object["metadata"].is_object() && object["metadata"]["namespace"].as_str().is_none_or(str::is_empty) {
         object["metadata"]["namespace"] = default_namespace.into();
     }
@@ -44,12 +44,18 @@ pub fn admit(object: &mut Value, default_namespace: &str) -> Vec<Diagnostic> {
     diagnostics
 }
 
+fn group_of(object: &Value) -> &str {
+    object["apiVersion"].as_str().and_then(|version| version.split('/').next()).unwrap_or_default()
+}
+
 fn unknown_kind(object: &Value) -> Diagnostic {
     let name = object["kind"].as_str().unwrap_or_default();
-    if Kind::ALL.iter().any(|kind| kind.name() == name) {
-        return Diagnostic::error(Code::UnknownKind, "apiVersion", "has no version").hint(format!("use {GROUP}/v1"));
+    let group = group_of(object);
+    if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == name) {
+        let message = if kind.group() == group { "has no version".into() } else { format!("is not that of {kind}") };
+        return Diagnostic::error(Code::UnknownKind, "apiVersion", message).hint(format!("use {}", kind.api_version()));
     }
-    let error = Diagnostic::error(Code::UnknownKind, "kind", format!("{GROUP} has no kind {name:?}"));
+    let error = Diagnostic::error(Code::UnknownKind, "kind", format!("{group} has no kind {name:?}"));
     match closest(name, Kind::ALL.map(Kind::name)) {
         Some(meant) => error.hint(format!("did you mean {meant}?")),
         None => error,

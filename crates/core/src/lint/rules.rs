@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use narthex_api::{Kind, Labels, ObjectId};
+use narthex_api::{Kind, Labels, ObjectId, Resource};
 use narthex_schema::diagnostic::{Code, Diagnostic};
 use narthex_syntax::duration;
 use narthex_syntax::json::items;
@@ -14,7 +14,9 @@ use super::inventory::Inventory;
 use super::{routes, targets};
 use crate::advice::monitors::endpoints_field;
 use crate::advice::rules::{Analysed, Recorded, analysed};
+use crate::config::Scope;
 use crate::config::rules::RuleSettings;
+use crate::config::rules::overrides::{OverrideSet, OverrideSettings};
 use crate::index::Inputs;
 use crate::paging::Routing;
 use crate::workload::{Spec, Workload};
@@ -40,7 +42,14 @@ pub(super) fn check_under(inputs: &Inputs, inventory: &Inventory, routings: &[&R
     let workload = &inputs.workload;
     let Some(settings) = settings(workload) else { return Comparison::default() };
     let objects = inputs.selected.iter().filter(|resource| resource.id.kind == Kind::PrometheusRule);
-    let rules: Vec<_> = objects.flat_map(|it| analysed(it, &settings).into_iter().map(|rule| (&it.id, rule))).collect();
+    let under = OverrideSettings { rules: settings.clone(), home: Some(workload.resource.id.namespace.clone()) };
+    let (overrides, _) = OverrideSet::checked(&inputs.selected, under, workload.version, &inputs.sources);
+    let running = |object: &Resource| {
+        let scope = Scope::new(&object.id.namespace, workload.version, &inputs.sources);
+        let Some(applied) = overrides.apply(object, &scope) else { return analysed(object, &settings) };
+        analysed(&applied.resource, &settings).into_iter().filter(|rule| !applied.is_disabled(&rule.path)).collect()
+    };
+    let rules: Vec<_> = objects.flat_map(|it| running(it).into_iter().map(|rule| (&it.id, rule))).collect();
     let recorded = Recorded::new(rules.iter().map(|(_, rule)| rule));
     let scraping = Scraping::new(inputs, inventory, &settings);
     let external = workload.common().map_or_else(Labels::new, |common| {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use narthex_api::{GROUP, Kind, Resource};
+use narthex_api::{Kind, Resource};
 use narthex_schema::diagnostic::{Code, Diagnostic};
 use narthex_syntax::json::{items, text};
 use serde_json::Value;
@@ -30,7 +30,9 @@ pub fn in_spec(kind: Kind, spec: &Value) -> Option<Diagnostic> {
         | Kind::ThanosRuler
         | Kind::ScrapeConfig
         | Kind::PrometheusRule
-        | Kind::AlertmanagerConfig => None,
+        | Kind::AlertmanagerConfig
+        | Kind::AlertOverride
+        | Kind::Silence => None,
     }
 }
 
@@ -56,7 +58,8 @@ fn takes_everything(parent: &Value, path: &str, noun: &str, endpoints: &[Value],
 pub fn wrong_group(object: &Value) -> Option<Diagnostic> {
     let kind = Kind::ALL.into_iter().find(|kind| object["kind"] == kind.name() && object["spec"].is_object())?;
     let group = text(&object["apiVersion"]).split('/').next()?;
-    let is_slip = !group.contains('.') || (strsim::damerau_levenshtein(group, GROUP) <= 3 && !group.ends_with(GROUP));
+    let is_slip = !group.contains('.')
+        || (strsim::damerau_levenshtein(group, kind.group()) <= 3 && !group.ends_with(kind.group()));
     let error = Diagnostic::error(Code::UnknownKind, "apiVersion", format!("is not that of {kind}"));
     is_slip.then(|| error.hint(format!("use {}", kind.api_version())))
 }

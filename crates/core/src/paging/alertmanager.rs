@@ -15,6 +15,7 @@ use super::notifications::Outcomes;
 use super::{AlertLabels, Conditions, Routing, summary};
 use crate::config::alertmanager::matcher::Matcher;
 use crate::config::alertmanager::name_prefix;
+use crate::silences::Signature;
 use crate::status::{Seen, shortened};
 
 /// One workload, to which a Prometheus may send.
@@ -70,29 +71,23 @@ impl Config {
 pub struct Silence {
     pub id: String,
     pub ends_at: String,
+    /// The Silence for which the operator keeps it.
+    pub object: Option<ObjectId>,
     conditions: Conditions,
 }
 
 impl Silence {
-    /// The active ones of `/api/v2/silences`, by their ids.
+    /// The active ones of `/api/v2/silences`, by their ids, those of Silence objects first.
     pub fn decode(answer: &[u8]) -> Option<Vec<Self>> {
-        let matcher = |matcher: &Value| {
-            let operator = match (matcher["isEqual"] != false, matcher["isRegex"] == true) {
-                (true, false) => "=",
-                (true, true) => "=~",
-                (false, false) => "!=",
-                (false, true) => "!~",
-            };
-            Matcher::new(text(&matcher["name"]), operator, text(&matcher["value"]))
-        };
         let silence = |silence: &Value| Self {
             id: text(&silence["id"]).into(),
             ends_at: text(&silence["endsAt"]).into(),
-            conditions: Conditions::new(items(&silence["matchers"]).iter().filter_map(matcher).collect()),
+            object: Signature::read(text(&silence["createdBy"]), text(&silence["id"])).map(|it| it.object),
+            conditions: Conditions::new(items(&silence["matchers"]).iter().filter_map(Matcher::from_api).collect()),
         };
         let all: Vec<Value> = serde_json::from_slice(answer).ok()?;
         let mut active: Vec<_> = all.iter().filter(|it| it["status"]["state"] == "active").map(silence).collect();
-        active.sort_by(|a, b| a.id.cmp(&b.id));
+        active.sort_by(|a, b| (a.object.is_none(), &a.id).cmp(&(b.object.is_none(), &b.id)));
         Some(active)
     }
 }

@@ -217,6 +217,11 @@ impl Trip<'_> {
     fn suppression(&self) -> Option<Step> {
         if let Some(silence) = self.router.silence(self.alert) {
             let finding = format!("it is silenced until {}", silence.ends_at);
+            if let Some(object) = &silence.object {
+                let is_visible = self.may_see(&object.namespace);
+                let by = if is_visible { object.to_string() } else { "a Silence of another namespace".into() };
+                return Some(step(Link::Silence, State::Intended, format!("{finding} by {by}"), ""));
+            }
             let fix = format!("wait, or end the silence with `amtool silence expire {}`", silence.id);
             return Some(step(Link::Silence, State::Broken, finding, &fix));
         }

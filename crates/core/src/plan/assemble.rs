@@ -291,7 +291,11 @@ impl<'a> Assembly<'a> {
             match (&mut file, &entry.owner) {
                 (ConfigFile::Prometheus { additional, .. }, Owner::AdditionalJobs) => *additional = fragment,
                 (ConfigFile::Prometheus { jobs, .. }, Owner::Object(id)) if id.kind.is_scrape() => jobs.push(fragment),
-                (ConfigFile::Alertmanager { tenants, .. }, Owner::Object(_)) => tenants.push(fragment),
+                (ConfigFile::Alertmanager { tenants, .. }, Owner::Object(id))
+                    if id.kind == Kind::AlertmanagerConfig =>
+                {
+                    tenants.push(fragment)
+                }
                 _ => {}
             }
         }

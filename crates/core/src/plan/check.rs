@@ -9,6 +9,7 @@ use narthex_syntax::version::Version;
 use super::fragment::{RenderSettings, Versions};
 use super::{Fragment, FragmentPool, Planner};
 use crate::config::prometheus::scrape;
+use crate::config::rules::overrides::OverrideSettings;
 use crate::config::{Scope, SourceId, alertmanager, rules};
 use crate::index::{Inputs, SourceStore};
 use crate::options::Options;
@@ -27,6 +28,10 @@ pub fn check(resource: &Arc<Resource>, options: &Options, sources: &SourceStore)
         kind if kind.is_workload() => return check_workload(resource, options, sources),
         Kind::PrometheusRule => RenderSettings::Rules(rules::RuleSettings::lenient()),
         Kind::AlertmanagerConfig => RenderSettings::Routes(alertmanager::RouteSettings::lenient().into()),
+        Kind::AlertOverride => {
+            RenderSettings::Overrides(OverrideSettings { rules: rules::RuleSettings::lenient(), home: None })
+        }
+        Kind::Silence => RenderSettings::Silences(alertmanager::RouteSettings::lenient().into()),
         _ => RenderSettings::Scrape(scrape::ScrapeSettings::lenient().into()),
     };
     Fragment::render(resource.clone(), &settings, Versions::only(Version::ANY), sources).into()
@@ -38,6 +43,13 @@ pub fn check_under(inputs: &Inputs, resource: &Arc<Resource>, options: &Options)
     let (id, version) = (&workload.resource.id, workload.version);
     let scope = &mut Scope::new(&id.namespace, version, sources);
     let settings = match (&workload.spec, resource.id.kind) {
+        (_, Kind::AlertOverride) => RenderSettings::Overrides(OverrideSettings {
+            rules: crate::lint::rules::settings(workload)?,
+            home: Some(id.namespace.clone()),
+        }),
+        (Spec::Alertmanager(spec), Kind::Silence) => {
+            RenderSettings::Silences(alertmanager::silence::settings(id, spec).into())
+        }
         (Spec::Prometheus(spec), Kind::PrometheusRule) => {
             RenderSettings::Rules(rules::RuleSettings::for_prometheus(spec, version))
         }

@@ -15,9 +15,10 @@ use super::fallback::{Chooser, Entry, parse_published};
 use super::fragment::{Fragment, RenderSettings, Verdict, Versions, job_list};
 use super::generated::{Files, shared_files};
 use super::job_owner;
+use super::overrides::Overridden;
 use super::pool::{FragmentCache, FragmentPool, NamespaceBudget};
 use super::revision::{Content, Owner, Revision};
-use crate::config::alertmanager::{Base, BaseDocument};
+use crate::config::alertmanager::{Base, BaseDocument, silence};
 use crate::config::prometheus::scrape::{self, Unusable};
 use crate::config::{Mapping, Scope, Setting, rules};
 use crate::index::Inputs;
@@ -35,14 +36,15 @@ pub(super) struct Draft<'a> {
     pub entries: Vec<Entry>,
     /// The verdict on the AlertmanagerConfig that is an Alertmanager's base.
     pub base: Option<Arc<Fragment>>,
+    pub overridden: &'a mut Overridden,
 }
 
 impl Draft<'_> {
-    fn resource(&self) -> Arc<Resource> {
+    pub fn resource(&self) -> Arc<Resource> {
         self.inputs.workload.resource.clone()
     }
 
-    fn add_objects(&mut self, settings: RenderSettings, takes: fn(Kind) -> bool) -> Arc<FragmentCache> {
+    pub fn add_objects(&mut self, settings: RenderSettings, takes: fn(Kind) -> bool) -> Arc<FragmentCache> {
         let cache = self.pool.cache_for(settings, self.versions);
         let resources = self.inputs.selected.iter().filter(|resource| takes(resource.id.kind));
         for wanted in cache.render(resources, &self.inputs.sources, &mut self.budget) {
@@ -59,6 +61,10 @@ impl Draft<'_> {
     }
 
     pub fn add_rules(&mut self, settings: rules::RuleSettings) {
+        let earlier = std::mem::take(self.overridden);
+        if self.inputs.selected.iter().rev().any(|resource| resource.id.kind == Kind::AlertOverride) {
+            return self.add_overridden_rules(settings, earlier);
+        }
         self.add_objects(RenderSettings::Rules(settings), |kind| kind == Kind::PrometheusRule);
     }
 
@@ -178,7 +184,8 @@ impl Draft<'_> {
             kept.kept.clone_from(&chosen.kept);
             *object = kept.into();
         }
-        self.add_objects(RenderSettings::Routes(base.settings.into()), |_| true);
+        self.add_objects(RenderSettings::Routes(base.settings.into()), |kind| kind == Kind::AlertmanagerConfig);
+        self.add_objects(RenderSettings::Silences(silence::settings(id, spec).into()), |kind| kind == Kind::Silence);
         Ok(base.document)
     }
 

@@ -267,6 +267,8 @@ fn fit_content(entry: &Entry, content: &Content, settings: &RenderSettings, scop
             }
             Content::RuleFiles(rule_files(resource, &lists, scope)?)
         }
+        // Each of its changes is checked as it is made.
+        (Content::RuleFiles(_), RenderSettings::Overrides(_)) => content.clone(),
         (Content::Routes(tenant), RenderSettings::Routes(settings)) => {
             Content::Routes(alertmanager::kept::tenant(tenant, &resource.id, settings, scope)?.into())
         }

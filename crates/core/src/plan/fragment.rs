@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use narthex_api::Resource;
 use narthex_api::crd::unknown_fields;
+use narthex_api::status::Overrides;
 use narthex_schema::diagnostic::{Diagnostic, Result};
 use narthex_syntax::version::Version;
 use narthex_syntax::yaml;
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::generated::{Files, shared_files};
 use super::history::KeptSince;
+use super::overrides;
 use super::revision::{Content, Origin, Revision};
 use super::rule_files::rule_files;
 use crate::advice;
@@ -57,6 +59,8 @@ pub(super) enum RenderSettings {
     Scrape(Box<scrape::ScrapeSettings>),
     Rules(rules::RuleSettings),
     Routes(Box<alertmanager::RouteSettings>),
+    Overrides(rules::overrides::OverrideSettings),
+    Silences(Box<alertmanager::RouteSettings>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +71,7 @@ pub enum Verdict {
     Waiting,
 }
 
+#[derive(Clone)]
 pub struct Fragment {
     pub resource: Arc<Resource>,
     pub verdict: Verdict,
@@ -76,6 +81,8 @@ pub struct Fragment {
     pub revision: Option<Arc<Revision>>,
     /// Set where that is an earlier one.
     pub kept: Option<Box<KeptSince>>,
+    /// The rules of a PrometheusRule that are overridden, or those that an AlertOverride changes.
+    pub overrides: Option<Box<Overrides>>,
     /// Each source as the store had it.
     sources: Vec<(SourceId, SourceState)>,
     /// The size of a rendering that was dropped because its namespace had no room for it.
@@ -110,8 +117,10 @@ impl Fragment {
         advice::silence::apply(&resource, &mut trace.diagnostics);
         let sources = trace.sources.iter().map(|id| (id.clone(), store.state(id))).collect();
         let origin = Origin::new(&resource, trace.sources);
-        let revision = content.map(|content| Revision::new(content, shared_files(&trace.assets), Some(origin)));
-        Self { sources, ..Self::new(resource, revision, trace.diagnostics) }
+        let verdict = if content.is_some() { Verdict::Accepted } else { Verdict::Rejected };
+        let revision =
+            content.flatten().map(|content| Revision::new(content, shared_files(&trace.assets), Some(origin)));
+        Self { sources, verdict, ..Self::new(resource, revision, trace.diagnostics) }
     }
 
     /// It is accepted where it has a revision.
@@ -123,6 +132,7 @@ impl Fragment {
             diagnostics,
             revision: revision.map(Arc::new),
             kept: None,
+            overrides: None,
             sources: Vec::new(),
             dropped_size: None,
         }
@@ -136,6 +146,7 @@ impl Fragment {
             diagnostics: reason.into_iter().chain(self.diagnostics.iter().cloned()).collect(),
             revision: None,
             kept: None,
+            overrides: None,
             sources: self.sources.clone(),
             dropped_size: None,
             name_hash: self.name_hash,
@@ -176,12 +187,13 @@ impl RenderSettings {
         match self {
             Self::Scrape(_) => advice::monitors::check(resource),
             Self::Rules(settings) => advice::rules::check(resource, settings),
-            Self::Routes(_) => Vec::new(),
+            Self::Routes(_) | Self::Overrides(_) | Self::Silences(_) => Vec::new(),
         }
     }
 
-    fn render(&self, resource: &Resource, scope: &mut Scope) -> Result<Content> {
-        Ok(match self {
+    /// `None` for what reaches the server by its API, and not in a file.
+    fn render(&self, resource: &Resource, scope: &mut Scope) -> Result<Option<Content>> {
+        Ok(Some(match self {
             Self::Scrape(settings) => {
                 job_list(scrape::jobs(resource, settings, scope)?.into_iter().map(|job| job.config).collect())
             }
@@ -190,7 +202,12 @@ impl RenderSettings {
                 Content::RuleFiles(rule_files(resource, &[groups], scope)?)
             }
             Self::Routes(settings) => Content::Routes(alertmanager::tenant(resource, settings, scope)?.into()),
-        })
+            Self::Overrides(settings) => {
+                rules::overrides::check(resource, settings, scope)?;
+                Content::RuleFiles(overrides::files(resource, scope)?)
+            }
+            Self::Silences(settings) => return alertmanager::silence::render(resource, settings, scope).map(|_| None),
+        }))
     }
 }
 

@@ -15,6 +15,7 @@ mod fragment;
 mod generated;
 mod history;
 pub mod narrow;
+mod overrides;
 mod pack;
 mod parts;
 mod pool;
@@ -42,6 +43,8 @@ pub use self::fragment::{Fragment, Verdict, Versions};
 pub use self::generated::{Files, Generated, HASH_ANNOTATION, Role, files_of};
 pub use self::history::{Changes, HeldFor, History, Journal, KeptSince, Refusal};
 use self::narrow::Narrower;
+use self::overrides::Overridden;
+pub(crate) use self::overrides::add_unread as add_unread_overrides;
 pub use self::pack::Capacity;
 pub use self::pool::FragmentPool;
 use self::pool::NamespaceBudget;
@@ -215,6 +218,7 @@ pub struct Planner {
     /// What the last plan used, which keeps it in the pool.
     retained: Vec<Entry>,
     fittings: Fittings,
+    overridden: Overridden,
     runs: compress::Runs,
     narrower: Narrower,
 }
@@ -222,7 +226,8 @@ pub struct Planner {
 impl Planner {
     pub fn new(options: Arc<Options>, pool: FragmentPool) -> Self {
         let runs = compress::Runs::new(options.capacity);
-        Self { options, pool, retained: Vec::new(), fittings: Fittings::default(), runs, narrower: Narrower::default() }
+        let (fittings, overridden, narrower) = Default::default();
+        Self { options, pool, retained: Vec::new(), fittings, overridden, runs, narrower }
     }
 
     /// Goes on from the namespaces to which these files narrow discovery.
@@ -246,6 +251,7 @@ impl Planner {
             budget: NamespaceBudget::new(&fallbacks.history.published, &inputs.selected),
             entries: Vec::with_capacity(inputs.selected.len() + OWN_ENTRIES),
             base: None,
+            overridden: &mut self.overridden,
         };
         let mounts = workload.mounts_keeping(running.mounted);
         let (runs, narrower) = (&mut self.runs, &mut self.narrower);

@@ -143,6 +143,12 @@ impl<'a> NamespaceBudget<'a> {
         self.total_with(id, before, size).is_some()
     }
 
+    /// For what overrides add to a rendering that has been paid for.
+    pub fn spend_more(&mut self, id: &ObjectId, bytes: usize) -> bool {
+        bytes == 0
+            || self.total_with(id, 0, bytes).map(|total| self.spent.insert(id.namespace.clone(), total)).is_some()
+    }
+
     fn spend(&mut self, id: &ObjectId, size: usize) -> bool {
         let before = self.published_size(id);
         size == before

@@ -63,7 +63,8 @@ impl PolicyRule {
             Kind::ServiceMonitor | Kind::PodMonitor | Kind::Probe | Kind::ScrapeConfig => [interval, quota],
             Kind::Prometheus | Kind::PrometheusAgent => [interval, containers],
             Kind::Alertmanager | Kind::ThanosRuler => [containers, None],
-            Kind::AlertmanagerConfig => [None, None],
+            Kind::AlertOverride => [alerts, None],
+            Kind::AlertmanagerConfig | Kind::Silence => [None, None],
         };
         let destinations = allowed_destinations.as_deref().filter(|_| Destinations::concern(kind));
         let of_reach = [

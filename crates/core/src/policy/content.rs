@@ -111,6 +111,15 @@ pub fn alerts(labels: &[NonEmpty], annotations: &[NonEmpty], spec: &Value) -> Ve
             }
         }
     }
+    // An AlertOverride may not take away what every alert must have.
+    for (index, entry) in items(&spec["rules"]).iter().enumerate() {
+        for (field, required) in [("labels", labels), ("annotations", annotations)] {
+            let removed = required.iter().filter(|name| entry[field].get(&***name).is_some_and(|it| !is_text(it)));
+            found.extend(removed.map(|name| {
+                violation(format!("spec.rules[{index}].{field}"), format!("every alert must have {}", &**name))
+            }));
+        }
+    }
     found
 }
 
@@ -122,6 +131,8 @@ fn endpoints_field(kind: Kind) -> Option<&'static str> {
         | Kind::ScrapeConfig
         | Kind::PrometheusRule
         | Kind::AlertmanagerConfig
+        | Kind::AlertOverride
+        | Kind::Silence
         | Kind::Prometheus
         | Kind::PrometheusAgent
         | Kind::Alertmanager

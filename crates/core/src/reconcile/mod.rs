@@ -59,6 +59,8 @@ pub struct Observed {
     /// `None` where they cannot be listed.
     pub pods: Option<Vec<Pod>>,
     pub fleet: Option<Fleet>,
+    /// The namespaces whose AlertOverrides the operator has never read. An empty name stands for all.
+    pub unread_overrides: Vec<String>,
     pub now: Timestamp,
 }
 
@@ -217,7 +219,16 @@ impl Reconciler {
         // Without a StatefulSet, as after one was deleted by hand, the configuration still tells the version.
         let running = running.or_else(|| Some(self.rendered_for().versions?.newest.into()));
         let adopted = running.and_then(|running| workload.adopting(running));
-        Ok(adopted.map_or(Cow::Borrowed(inputs), |it| Cow::Owned(Inputs { workload: it.into(), ..inputs.clone() })))
+        let mut inputs =
+            adopted.map_or(Cow::Borrowed(inputs), |it| Cow::Owned(Inputs { workload: it.into(), ..inputs.clone() }));
+        if !observed.unread_overrides.is_empty() {
+            crate::plan::add_unread_overrides(
+                &mut inputs.to_mut().selected,
+                &self.store.files(),
+                &observed.unread_overrides,
+            );
+        }
+        Ok(inputs)
     }
 
     fn refresh(&mut self, keys: Vec<Key>, cluster: &mut dyn Cluster) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use narthex_api::{Kind, ObjectId};
+use narthex_api::{Kind, ObjectId, Resource};
 use narthex_syntax::version::Version;
 use serde_json::Value;
 
@@ -12,7 +12,10 @@ use super::manifests::Manifests;
 use super::rules::RuleFile;
 use super::suite::{Suite, to_text};
 use super::{receivers, transcript};
+use crate::config::rules::RuleSettings;
+use crate::config::rules::overrides::{OverrideSet, OverrideSettings};
 use crate::index::Inputs;
+use crate::lint;
 use crate::lint::report::printable;
 
 /// The one of a job's files that promtool is called with.
@@ -72,14 +75,28 @@ impl<'s> Job<'s> {
             self.notes
                 .push(format!("{} is no PrometheusRule, so no selector or enforced label applies to it", file.name));
         }
+        let index = &manifests.known.index;
+        let settings = OverrideSettings {
+            rules: inputs.and_then(|it| lint::rules::settings(&it.workload)).unwrap_or_else(RuleSettings::lenient),
+            home: self.workload.as_ref().map(|(id, _)| id.namespace.clone()),
+        };
+        let is_selected =
+            |object: &&Arc<Resource>| self.workload.as_ref().is_none_or(|(id, _)| manifests.selects(id, object));
+        let version = self.workload.as_ref().map_or(Version::ANY, |(_, version)| *version);
+        let selected = index.of_kind(Kind::AlertOverride, None).filter(is_selected);
+        let (overrides, errors) = OverrideSet::checked(selected, settings, version, &index.sources);
+        self.failures.extend(errors.iter().map(|(id, error)| manifests.describe(id, error)));
         for rule in manifests.rules() {
             if self.workload.as_ref().is_some_and(|(id, _)| !manifests.selects(id, rule)) {
                 self.notes.push(format!("{} is left out: this workload does not select it", rule.id));
                 continue;
             }
             let (number, offset) = (self.rule_files.len(), evaluator.query_offset.as_deref());
-            match RuleFile::rendered(number, rule, inputs, offset, manifests) {
-                Ok(file) => self.rule_files.push(file),
+            match RuleFile::rendered(number, rule, inputs, offset, &overrides, manifests) {
+                Ok(mut file) => {
+                    self.notes.append(&mut file.notes);
+                    self.rule_files.push(file);
+                }
                 Err(failures) => self.failures.extend(failures),
             }
         }

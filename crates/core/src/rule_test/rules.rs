@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::manifests::Manifests;
 use crate::config::Scope;
+use crate::config::rules::overrides::OverrideSet;
 use crate::config::rules::{RuleSettings, groups};
 use crate::index::Inputs;
 use crate::{lint, plan};
@@ -27,6 +28,8 @@ pub(super) struct RuleFile {
     pub groups: Vec<Value>,
     /// The name of each rule, with what to tell where a test of it fails.
     pub background: Vec<(String, Vec<String>)>,
+    /// What AlertOverrides have done to it.
+    pub notes: Vec<String>,
 }
 
 impl RuleFile {
@@ -35,7 +38,7 @@ impl RuleFile {
         let groups = items(&yaml::parse_config(&file.text).unwrap_or_default()["groups"]).to_vec();
         let background = named_rules(&groups).map(|(_, name, _)| (name, Vec::new())).collect();
         let (title, text) = (file.name.clone(), file.text.clone());
-        Self { name: file_name(number), title, text, is_verbatim: true, groups, background }
+        Self { name: file_name(number), title, text, is_verbatim: true, groups, background, notes: Vec::new() }
     }
 
     /// Fails with the reasons for which the workload rejects the object. Without one, it is judged as at admission.
@@ -44,6 +47,7 @@ impl RuleFile {
         rule: &Arc<Resource>,
         workload: Option<&Inputs>,
         query_offset: Option<&str>,
+        overrides: &OverrideSet,
         manifests: &Manifests,
     ) -> Result<Self, Vec<String>> {
         let (id, options, sources) = (&rule.id, manifests.options, &manifests.known.index.sources);
@@ -56,7 +60,9 @@ impl RuleFile {
         let workload = workload.map(|inputs| &*inputs.workload);
         let settings = workload.and_then(lint::rules::settings).unwrap_or_else(RuleSettings::lenient);
         let scope = &mut Scope::new(&id.namespace, workload.map_or(Version::ANY, |it| it.version), sources);
-        let mut groups = groups(rule, &settings, scope).map_err(|error| vec![describe(&error)])?;
+        let applied = overrides.apply(rule, scope);
+        let overridden = applied.as_ref().map_or(&**rule, |it| &it.resource);
+        let mut groups = groups(overridden, &settings, scope).map_err(|error| vec![describe(&error)])?;
         // promtool has no place for the server's default.
         for group in groups.iter_mut().filter(|group| query_offset.is_some() && group["query_offset"].is_null()) {
             group["query_offset"] = query_offset.into();
@@ -72,12 +78,22 @@ impl RuleFile {
             let warnings = diagnostics.iter().filter(|found| is_within(&found.path, &path) || of_group(found));
             (name, [origin].into_iter().chain(warnings.map(describe)).collect())
         };
+        let is_enabled =
+            |(path, ..): &(String, String, &Value)| applied.as_ref().is_none_or(|it| !it.is_disabled(path));
+        let background = named_rules(&groups).filter(is_enabled).map(of_rule).collect();
+        let mut notes = Vec::new();
+        if let Some(applied) = &applied {
+            applied.remove_disabled(&mut groups);
+            notes.extend(applied.changed.iter().map(|changed| changed.describe(id).to_string()));
+            notes.extend(applied.warnings.iter().map(|(object, warning)| manifests.describe(object, warning)));
+        }
         Ok(Self {
+            notes,
             name: file_name(number),
             title: format!("{}: {id}", manifests.place(id, "spec.groups")),
             text: yaml::to_string(&json!({"groups": groups})),
             is_verbatim: false,
-            background: named_rules(&groups).map(of_rule).collect(),
+            background,
             groups,
         })
     }

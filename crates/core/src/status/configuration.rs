@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use narthex_api::status::{Binding, Condition, ConfigurationStatus, Link, NearMiss, Paging, State};
-use narthex_api::{GROUP, ObjectId, Resource};
+use narthex_api::status::{Binding, Condition, ConfigurationStatus, Link, NearMiss, Overrides, Paging, State};
+use narthex_api::{GROUP, Kind, ObjectId, Resource};
 use narthex_schema::diagnostic::{Code, Diagnostic};
 
 use super::condition::{ConditionStatus, ConditionType, Conditions, Reason, describe, shortened};
@@ -65,6 +65,8 @@ pub struct Taker {
     pub figures: Seen<Figures>,
     /// The ways of its alerts, where it has any.
     pub paging: Seen<Option<Arc<Paging>>>,
+    /// As the workload's last plan has them.
+    pub overrides: Option<Overrides>,
 }
 
 /// All that one operator knows about one object of the kinds that workloads select.
@@ -149,10 +151,21 @@ impl Selected {
         };
         if let Some(finding) = finding {
             Conditions { list: &mut binding.conditions, generation, now }.set(ConditionType::Accepted, &finding);
-            binding.runs_last_good = taker.verdict.keeps_last_good();
+            // Of a Silence, only Alertmanager has the last good revision.
+            let is_kept_silence =
+                matches!((&taker.verdict, &taker.figures), (Verdict::Rejected(_), Seen::Known(Figures::Silence(_))));
+            binding.runs_last_good = taker.verdict.keeps_last_good() || is_kept_silence;
+            // The last good revision of a rule has the overrides that it had.
+            if taker.overrides.is_some() || !binding.runs_last_good {
+                binding.overrides.clone_from(&taker.overrides);
+            }
         }
         if binding.runs_last_good || accepted(&binding).is_some_and(|it| ConditionStatus::True.is_of(it)) {
             figures::update(&mut binding, &taker.figures, &taker.paging);
+            // A Silence that was never seen may never have been made.
+            if let (Kind::Silence, Seen::Unknown(why)) = (self.resource.id.kind, &taker.figures) {
+                binding.unobserved.clone_from(why);
+            }
         } else {
             figures::clear(&mut binding);
         }
@@ -198,6 +211,10 @@ fn with_columns(mut status: ConfigurationStatus) -> ConfigurationStatus {
     status.targets = targets.max_by_key(|targets| (targets.total - targets.up, -targets.total)).cloned();
     let rules = status.bindings.iter().filter_map(|binding| binding.rules.as_ref());
     status.rules = rules.max_by_key(|it| (!it.error.is_empty(), it.total - it.healthy, it.firing)).cloned();
+    let overrides = status.bindings.iter().filter_map(|binding| binding.overrides.as_ref());
+    status.overrides = overrides.max_by_key(|it| (it.disabled, it.total)).cloned();
+    let silences = status.bindings.iter().filter_map(|binding| binding.silence.as_ref());
+    status.silence = silences.max_by_key(|it| (!it.error.is_empty(), it.alerts)).cloned();
     status.reason = shortened(&most_pressing(&status, &taken, &others).unwrap_or_default(), COLUMN_BYTES);
     status
 }
@@ -215,6 +232,7 @@ fn most_pressing(status: &ConfigurationStatus, taken: &[&Binding], others: &[&Bi
     let first_error = |of: fn(&Binding) -> Option<&String>| {
         status.bindings.iter().filter_map(of).find(|error| !error.is_empty()).cloned()
     };
+    let overridden = status.overrides.as_ref().and_then(|it| it.alerts.first());
     let by_urgency = [
         first_line(others),
         near_miss.map(|miss| format!("not selected: {}", miss.message)),
@@ -222,13 +240,26 @@ fn most_pressing(status: &ConfigurationStatus, taken: &[&Binding], others: &[&Bi
         status.rules.as_ref().map(|rules| rules.error.clone()).filter(|error| !error.is_empty()),
         first_error(|binding| Some(&binding.paging.as_ref()?.error)),
         first_error(|binding| Some(&binding.notifications.as_ref()?.error)),
+        first_error(|binding| Some(&binding.silence.as_ref()?.error)),
         unobserved.map(|it| format!("state unknown in {}/{}: {}", it.namespace, it.name, it.unobserved)),
         targets.filter(|targets| targets.total == 0).map(|_| "no targets: narthex explain says why".into()),
         status.bindings.iter().find_map(risk),
         status.policy_violations.first().cloned(),
+        status.bindings.iter().find_map(silenced),
+        // An AlertOverride's warnings matter more than what it does, and an alert that is gone more than a rule's.
+        overridden.filter(|it| it.disabled && status.rules.is_some()).map(ToString::to_string),
         first_line(taken),
+        overridden.map(ToString::to_string),
     ];
     by_urgency.into_iter().flatten().next()
+}
+
+/// An alert that a silence holds on purpose is no fault, and still pages nobody.
+fn silenced(binding: &Binding) -> Option<String> {
+    binding.paging.iter().flat_map(|paging| &paging.alerts).find_map(|way| {
+        let step = way.steps.iter().find(|step| (step.link, step.state) == (Link::Silence, State::Intended))?;
+        Some(format!("{}: {}", way.alert, step.finding))
+    })
 }
 
 /// What may cost a page, though none is known to be lost: a break that waits for its alert, or a receiver in doubt.

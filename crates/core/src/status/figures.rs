@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use narthex_api::status::{Binding, ConfigurationStatus, Notifications, Paging, Rules, Targets};
+use narthex_api::status::{Binding, ConfigurationStatus, Notifications, Paging, Rules, SilenceStatus, Targets};
 
 use super::Seen;
 use super::targets::{self, without_numbers};
@@ -13,12 +13,14 @@ pub enum Figures {
     Targets(Targets),
     Rules(Rules),
     Notifications(Notifications),
+    Silence(SilenceStatus),
 }
 
 impl Figures {
     fn take(binding: &mut Binding) -> Option<Self> {
         let (targets, rules) = (binding.targets.take().map(Self::Targets), binding.rules.take().map(Self::Rules));
-        targets.or(rules).or(binding.notifications.take().map(Self::Notifications))
+        let silence = binding.silence.take().map(Self::Silence);
+        targets.or(rules).or(silence).or(binding.notifications.take().map(Self::Notifications))
     }
 
     fn put(self, binding: &mut Binding) {
@@ -26,6 +28,7 @@ impl Figures {
             Self::Targets(targets) => binding.targets = Some(targets),
             Self::Rules(rules) => binding.rules = Some(rules),
             Self::Notifications(notifications) => binding.notifications = Some(notifications),
+            Self::Silence(silence) => binding.silence = Some(silence),
         }
     }
 

@@ -202,12 +202,12 @@ impl Workload {
     pub fn selections(&self) -> Vec<Selection> {
         let scrapes = self.common().into_iter().flat_map(|common| common.selectors.selections());
         let other = match &self.spec {
-            Spec::Prometheus(spec) => Some(spec.rule_selectors.selection()),
+            Spec::Prometheus(spec) => Some(spec.rule_selectors.selections()),
             Spec::PrometheusAgent(_) => None,
-            Spec::Alertmanager(spec) => Some(spec.selectors.selection()),
-            Spec::ThanosRuler(spec) => Some(spec.rule_selectors.selection()),
+            Spec::Alertmanager(spec) => Some(spec.selectors.selections()),
+            Spec::ThanosRuler(spec) => Some(spec.rule_selectors.selections()),
         };
-        scrapes.chain(other).collect()
+        scrapes.chain(other.into_iter().flatten()).collect()
     }
 
     pub fn paused(&self) -> bool {

@@ -10,6 +10,7 @@ mod modifiers;
 mod parser;
 mod printer;
 mod reads;
+mod rewrite;
 mod selector;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use self::ast::{Expr, Matcher, Node};
 pub use self::dialect::Dialect;
 use self::parser::Parser;
 pub use self::reads::reads;
+pub use self::rewrite::{Excluded, exclude, set_threshold};
 use super::literal::Text;
 
 /// What is wrong with an expression, and where. Lines and columns count from 1.

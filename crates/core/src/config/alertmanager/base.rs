@@ -87,7 +87,7 @@ impl Base {
         self
     }
 
-    fn empty(owner: &ObjectId, spec: &AlertmanagerSpec) -> Self {
+    pub(super) fn empty(owner: &ObjectId, spec: &AlertmanagerSpec) -> Self {
         let confinement = match spec.alertmanager_config_matcher_strategy.as_ref().map(|strategy| &*strategy.r#type) {
             Some("None") => Confinement::Nobody,
             Some("OnNamespaceExceptForAlertmanagerNamespace") => Confinement::OtherNamespaces,

@@ -7,7 +7,7 @@ use narthex_api::Labels;
 use narthex_syntax::json::{entries, items, scalar_text, text};
 use narthex_syntax::{label, re2};
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Longer ones first, so that the first to fit is the right one.
 const OPERATORS: [&str; 4] = ["=~", "!~", "!=", "="];
@@ -58,6 +58,22 @@ impl Matcher {
             entries(field(key)).filter_map(matcher)
         });
         listed.chain(mapped).collect()
+    }
+
+    /// One of a silence, as Alertmanager's API has it.
+    pub fn from_api(matcher: &Value) -> Option<Self> {
+        let operator = match (matcher["isEqual"] != false, matcher["isRegex"] == true) {
+            (true, false) => "=",
+            (true, true) => "=~",
+            (false, false) => "!=",
+            (false, true) => "!~",
+        };
+        Self::new(text(&matcher["name"]), operator, text(&matcher["value"]))
+    }
+
+    pub fn to_api(&self) -> Value {
+        let is_equal = !self.operator.starts_with('!');
+        json!({"name": self.name, "value": self.value, "isRegex": self.is_regex(), "isEqual": is_equal})
     }
 
     pub fn is_regex(&self) -> bool {

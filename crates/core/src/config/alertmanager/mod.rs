@@ -11,6 +11,7 @@ pub mod kept;
 pub mod matcher;
 mod receiver;
 mod route;
+pub mod silence;
 #[cfg(test)]
 mod tests;
 

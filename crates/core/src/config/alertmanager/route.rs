@@ -129,16 +129,21 @@ impl Author<'_> {
             return Err(error.hint("use =, !=, =~ or !~"));
         };
         check_matcher(&matcher, ["name", "value"], self.settings.environment.classic_mode, scope)?;
-        let namespace = &*self.id.namespace;
-        if self.confined
-            && matcher.name == NAMESPACE
-            && is_cheap_to_match(&matcher)
-            && !matcher.matches(&[(NAMESPACE.into(), namespace.into())].into())
-        {
-            let message = format!("excludes namespace {namespace}, the only one whose alerts this object may see");
-            scope.warn(Code::NoEffect, "", message);
+        if self.confined {
+            warn_of_other_namespace(&matcher, &self.id.namespace, scope);
         }
         Ok(matcher)
+    }
+}
+
+/// For an object that is confined to `namespace`.
+pub(super) fn warn_of_other_namespace(matcher: &Matcher, namespace: &str, scope: &mut Scope) {
+    if matcher.name == NAMESPACE
+        && is_cheap_to_match(matcher)
+        && !matcher.matches(&[(NAMESPACE.into(), namespace.into())].into())
+    {
+        let message = format!("excludes namespace {namespace}, the only one whose alerts this object may see");
+        scope.warn(Code::NoEffect, "", message);
     }
 }
 

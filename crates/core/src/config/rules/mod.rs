@@ -2,6 +2,7 @@
 //! that it checks on loading is checked here first.
 
 pub mod kept;
+pub mod overrides;
 mod settings;
 #[cfg(test)]
 mod tests;

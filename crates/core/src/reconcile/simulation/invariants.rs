@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use narthex_api::Kind;
 use narthex_schema::diagnostic::Code;
 
 use super::api::Api;
 use super::pods::{Reading, Template, read};
-use super::tenants::{Object, Quality};
+use super::tenants::{Object, Quality, stamp};
 use super::{CAPACITY, Model};
 use crate::plan::{Owner, Verdict};
 use crate::reconcile::Reconciled;
@@ -91,6 +92,16 @@ pub fn at_rest(model: &Model, reconciled: &Reconciled) -> Result<(), String> {
         };
         let is_wanted = |mark: &String| model.tenants.objects.values().any(|object| is_of(mark, object));
         ensure(stored.marks.iter().all(is_wanted), || "a deleted object still runs".into())?;
+    }
+    let of_kind = |kind| model.tenants.objects.values().filter(move |object| object.id.kind == kind);
+    let files =
+        |object: &Object| plan.fragment(&Owner::Object(object.id.clone())).into_iter().flat_map(|it| it.rule_files());
+    for rule in of_kind(Kind::PrometheusRule).filter(|rule| is_accepted(rule)) {
+        let text = String::from_iter(files(rule).map(|(_, file)| String::from_utf8_lossy(file)));
+        let has_stamp = |object: &Object| text.contains(&stamp(&object.newest_mark())) == is_accepted(object);
+        let running = of_kind(Kind::AlertOverride).filter(|object| files(object).next().is_some());
+        let is_right = of_kind(Kind::AlertOverride).all(has_stamp) && text.matches("stamp_").count() == running.count();
+        ensure(is_right, || format!("{} does not have just the overrides that run", rule.id))?;
     }
     let running = model.pods.running_everywhere();
     for object in model.tenants.objects.values() {

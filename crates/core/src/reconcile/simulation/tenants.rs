@@ -66,8 +66,12 @@ pub struct Tenants {
 impl Tenants {
     pub fn new(kind: Kind) -> Self {
         let spec = match kind {
-            Kind::Alertmanager => json!({"version": "v0.27.0", "alertmanagerConfigSelector": {}}),
-            _ => json!({"version": "v2.53.3", "serviceMonitorSelector": {}, "ruleSelector": {}}),
+            Kind::Alertmanager => {
+                json!({"version": "v0.27.0", "alertmanagerConfigSelector": {}, "silenceSelector": {}})
+            }
+            _ => {
+                json!({"version": "v2.53.3", "serviceMonitorSelector": {}, "ruleSelector": {}, "alertOverrideSelector": {}})
+            }
         };
         let mut tenants =
             Self { kind, index: Index::new("", Unlisted::Missing), spec, objects: BTreeMap::new(), edits: 0 };
@@ -107,7 +111,11 @@ impl Tenants {
         } else {
             &[Kind::ServiceMonitor, Kind::PrometheusRule]
         };
-        let kind = *random.choice(kinds).unwrap();
+        let kind = match random.u8(..6) {
+            0 if self.kind == Kind::Alertmanager => return self.edit_silence(random),
+            0 => Kind::AlertOverride,
+            _ => *random.choice(kinds).unwrap(),
+        };
         let name = format!("{}{}", kind.short_name(), random.u8(..7));
         match (random.u8(..20), self.objects.get_mut(&name)) {
             (0..3, _) => self.edit_workload(random),
@@ -123,6 +131,15 @@ impl Tenants {
             }
             _ => self.edit_object(ObjectId::new(kind, NAMESPACE, &name), random),
         }
+    }
+
+    /// No file holds it, so it must disturb nothing. [`crate::silences`] has the model of its own way.
+    fn edit_silence(&mut self, random: &mut Rng) -> String {
+        let pattern = random.choice(["a", "b", "("]).unwrap();
+        let matchers = json!([{"name": "a", "matchType": "=~", "value": pattern}]);
+        let spec = json!({"matchers": matchers, "comment": "mark_of_no_file", "endsAt": "2999-01-01T00:00:00Z"});
+        self.apply(&ObjectId::new(Kind::Silence, NAMESPACE, "quiet"), "uid-quiet", spec);
+        format!("silences {pattern}")
     }
 
     fn edit_workload(&mut self, random: &mut Rng) -> String {
@@ -152,7 +169,8 @@ impl Tenants {
             secret_gone_at: None,
             has_secret: true,
         });
-        let uses_secret = id.kind != Kind::PrometheusRule && random.u8(..3) == 0;
+        let may_use_secret = !matches!(id.kind, Kind::PrometheusRule | Kind::AlertOverride);
+        let uses_secret = may_use_secret && random.u8(..3) == 0;
         (object.generation, object.quality, object.has_secret) = (generation, quality, true);
         object.uses_secret |= uses_secret;
 
@@ -165,7 +183,7 @@ impl Tenants {
         let text = format!("{}-{}-{poison}-{noise}", object.mark, object.newest_mark());
         let tls = if uses_secret { json!({"ca": {"secret": {"name": name, "key": "ca"}}}) } else { json!({}) };
         let (uid, spec) = (object.mark.clone(), spec_of(id.kind, quality, &text, tls, random));
-        if id.kind != Kind::PrometheusRule {
+        if may_use_secret {
             let certificate = format!("{}{}", "#\n".repeat(random.usize(..2000)), *CERTIFICATE);
             let data = BTreeMap::from([("ca".to_owned(), certificate.into_bytes())]);
             self.index.sources.insert(SourceId::new(SourceKind::Secret, NAMESPACE, &name), Some(data));
@@ -182,6 +200,11 @@ static CERTIFICATE: LazyLock<String> = LazyLock::new(|| {
     parameters.serial_number = Some(1.into());
     parameters.self_signed(&key).unwrap().pem()
 });
+
+/// The annotation that an AlertOverride with this newest mark gives to every rule.
+pub fn stamp(newest_mark: &str) -> String {
+    newest_mark.replace("mark_", "stamp_") + "_"
+}
 
 fn spec_of(kind: Kind, quality: Quality, text: &str, tls: Value, random: &mut Rng) -> Value {
     let (is_invalid, is_for_one) = (quality == Quality::Invalid, quality == Quality::ForOneVersion);
@@ -208,6 +231,12 @@ fn spec_of(kind: Kind, quality: Quality, text: &str, tls: Value, random: &mut Rn
             let filler = "x".repeat(random.usize(..3500));
             let rules = json!([{"alert": "A", "expr": "up", "annotations": {"a": text, "b": filler}}, {"alert": "B", "expr": other}]);
             json!({"groups": [{"name": "g", "rules": rules}]})
+        }
+        Kind::AlertOverride => {
+            // Its marks stay out of the rules, whose last good revision may outlast it. The rules get its stamp.
+            let stamp = stamp(text.split('-').nth(1).unwrap());
+            let wait = if is_invalid { "999999y" } else { "1m" };
+            json!({"rules": [{"alert": text, "for": wait}, {"alert": "A", "annotations": {stamp: "x"}}]})
         }
         _ => {
             let webhook = json!({"url": format!("http://receiver/{text}"), "httpConfig": {"tlsConfig": tls}});

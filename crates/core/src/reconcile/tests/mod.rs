@@ -3,6 +3,7 @@
 mod holds;
 mod kept;
 mod narrowing;
+mod overrides;
 mod rollout;
 mod split;
 mod stage;

@@ -47,7 +47,7 @@ impl Scene {
         let Stage { workload, index, api, now, grace, .. } = &mut self.stage;
         *now += Duration::from_secs(seconds);
         let (fingerprints, controllers) = api.watch();
-        let observed = Observed { fingerprints, controllers, pods: Some(Vec::new()), fleet: None, now: *now };
+        let observed = Observed { fingerprints, controllers, pods: Some(Vec::new()), now: *now, ..Observed::default() };
         let inputs = index.inputs(workload).unwrap().unwrap();
         let sightings = narrow::kinds_to_watch(&inputs).into_iter().map(|kind| (kind, self.services.clone())).collect();
         let new = || Reconciler::new(workload.clone(), Default::default(), Default::default(), *grace);

@@ -24,7 +24,8 @@ impl Cluster for Counting<'_> {
 /// Returns how many requests it took, and how many Secrets hold parts.
 fn reconcile(stage: &mut Stage, reconciler: &mut Reconciler) -> (usize, usize) {
     let (fingerprints, controllers) = stage.api.watch();
-    let observed = Observed { fingerprints, controllers, pods: Some(Vec::new()), fleet: None, now: stage.now };
+    let observed =
+        Observed { fingerprints, controllers, pods: Some(Vec::new()), now: stage.now, ..Observed::default() };
     let (inputs, mut cluster) = (stage.index.inputs(&stage.workload).unwrap().unwrap(), Counting(&mut stage.api, 0));
     let reconciled = reconciler.reconcile(&inputs, &observed, &mut cluster);
     assert!(reconciled.is_published, "{:?} {:?}", reconciled.error, reconciled.plan.diagnostics);

@@ -64,7 +64,8 @@ impl Stage {
         let mut reconciler =
             Reconciler::new(self.workload.clone(), Default::default(), FragmentPool::default(), self.grace);
         let (fingerprints, controllers) = self.api.watch();
-        let observed = Observed { fingerprints, controllers, pods: Some(Vec::new()), fleet: None, now: self.now };
+        let observed =
+            Observed { fingerprints, controllers, pods: Some(Vec::new()), now: self.now, ..Observed::default() };
         let inputs = self.index.inputs(&self.workload).unwrap().unwrap();
         reconciler.reconcile(&inputs, &observed, &mut self.api)
     }

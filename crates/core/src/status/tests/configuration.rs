@@ -21,6 +21,7 @@ fn selected(generation: i64, verdicts: Vec<Verdict>) -> Selected {
         verdict,
         figures: Seen::NotYet,
         paging: Seen::NotYet,
+        overrides: None,
     };
     Selected {
         resource: resource(Kind::ServiceMonitor, generation, json!({})),
