@@ -108,7 +108,7 @@ spec:
                       required:
                       - name
                   continue:
-                    description: Whether an alert that matches goes on to the next sibling too. The top route always lets it.
+                    description: Whether an alert that matches goes on to the next sibling too. The top route lets it, unless this is false and the Alertmanager sets `tenantRouting.routesMayEnd`.
                     type: boolean
                   routes:
                     description: Nested routes with these same fields, tried in order. The API server cannot check them; the operator does.
@@ -151,6 +151,10 @@ spec:
                   properties:
                     name:
                       description: What routes call it.
+                      type: string
+                      minLength: 1
+                    shared:
+                      description: One of the Alertmanager's `tenantRouting.sharedReceivers`. This receiver then notifies as that one does, and lists no integration itself. An extension of narthex.
                       type: string
                       minLength: 1
                     discordConfigs:

@@ -3338,6 +3338,15 @@ spec:
                 x-kubernetes-validations:
                 - rule: "!(self.type != 'RollingUpdate' && has(self.rollingUpdate))"
                   message: rollingUpdate requires type to be RollingUpdate
+              podDisruptionBudget:
+                description: Keep a PodDisruptionBudget for each shard, so that a drain leaves pods running. An extension of narthex.
+                type: object
+                properties:
+                  maxUnavailable:
+                    description: How many pods of a shard may be away at once. The default is 1.
+                    type: integer
+                    format: int32
+                    minimum: 1
               alertmanagerConfigSelector:
                 description: The AlertmanagerConfigs to merge in. Empty takes all; absent takes none.
                 type: object
@@ -4419,6 +4428,20 @@ spec:
                 - AllowAll
                 - DenyAll
                 - FromAlertmanagerConfigMatcherStrategy
+              tenantRouting:
+                description: What AlertmanagerConfigs may do beyond routing to receivers of their own. An extension of narthex.
+                type: object
+                properties:
+                  routesMayEnd:
+                    description: "Whether a top route may set `continue: false`, which keeps its alerts from the routes of the base configuration. It holds only for objects that the matcher strategy confines to their namespace."
+                    type: boolean
+                  sharedReceivers:
+                    description: The receivers of the base configuration that an AlertmanagerConfig may name in a receiver's `shared`.
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                    x-kubernetes-list-type: set
               retention:
                 description: How long silences and the log of notifications are kept.
                 type: string
@@ -4592,6 +4615,10 @@ spec:
                           xXSSProtection:
                             description: The value of X-XSS-Protection.
                             type: string
+                  basicAuthSecret:
+                    description: Ask every request for a password. It names a Secret with the keys `username` and `password`, or with one key for each user that holds the password. Needs narthex's sidecar. An extension of narthex.
+                    type: string
+                    minLength: 1
                   getConcurrency:
                     description: The most GET requests to work on at once. 0 chooses by the number of processors.
                     type: integer

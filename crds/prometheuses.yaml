@@ -3594,6 +3594,15 @@ spec:
                 x-kubernetes-validations:
                 - rule: "!(self.type != 'RollingUpdate' && has(self.rollingUpdate))"
                   message: rollingUpdate requires type to be RollingUpdate
+              podDisruptionBudget:
+                description: Keep a PodDisruptionBudget for each shard, so that a drain leaves pods running. An extension of narthex.
+                type: object
+                properties:
+                  maxUnavailable:
+                    description: How many pods of a shard may be away at once. The default is 1.
+                    type: integer
+                    format: int32
+                    minimum: 1
               shards:
                 description: The number of StatefulSets that share the targets between them, each with `replicas` pods. Changing it moves targets, and no data. A target with the label __tmp_disable_sharding is scraped by all.
                 type: integer
@@ -3886,6 +3895,10 @@ spec:
                           xXSSProtection:
                             description: The value of X-XSS-Protection.
                             type: string
+                  basicAuthSecret:
+                    description: Ask every request for a password. It names a Secret with the keys `username` and `password`, or with one key for each user that holds the password. Needs narthex's sidecar. An extension of narthex.
+                    type: string
+                    minLength: 1
                   pageTitle:
                     description: The title of the web pages.
                     type: string

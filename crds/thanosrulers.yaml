@@ -3334,6 +3334,15 @@ spec:
                 x-kubernetes-validations:
                 - rule: "!(self.type != 'RollingUpdate' && has(self.rollingUpdate))"
                   message: rollingUpdate requires type to be RollingUpdate
+              podDisruptionBudget:
+                description: Keep a PodDisruptionBudget for each shard, so that a drain leaves pods running. An extension of narthex.
+                type: object
+                properties:
+                  maxUnavailable:
+                    description: How many pods of a shard may be away at once. The default is 1.
+                    type: integer
+                    format: int32
+                    minimum: 1
               ruleSelector:
                 description: The PrometheusRules to evaluate. Empty takes all; absent takes none.
                 type: object
@@ -4582,6 +4591,10 @@ spec:
                           xXSSProtection:
                             description: The value of X-XSS-Protection.
                             type: string
+                  basicAuthSecret:
+                    description: Ask every request for a password. It names a Secret with the keys `username` and `password`, or with one key for each user that holds the password. Needs narthex's sidecar. An extension of narthex.
+                    type: string
+                    minLength: 1
               grpcServerTlsConfig:
                 description: TLS for the gRPC server.
                 type: object

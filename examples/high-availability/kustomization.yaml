@@ -4,7 +4,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../quickstart
-  - disruption-budgets.yaml
 patches:
   - patch: |
       apiVersion: monitoring.coreos.com/v1
@@ -12,6 +11,7 @@ patches:
       metadata: {name: main, namespace: quickstart}
       spec:
         replicas: 2
+        podDisruptionBudget: {maxUnavailable: 1} # A drain takes one replica at a time.
         retention: 15d
         retentionSize: 40GB
         resources:
@@ -33,6 +33,7 @@ patches:
       metadata: {name: main, namespace: quickstart}
       spec:
         replicas: 3
+        podDisruptionBudget: {maxUnavailable: 1}
         storage: # Silences outlive the pods.
           volumeClaimTemplate:
             spec:

@@ -26,6 +26,7 @@ extraManifests:
     rules:
       - {apiGroups: [""], resources: [pods], verbs: [watch, patch]}
       - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+      - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, update, delete]}
       - {apiGroups: [""], resources: [services], verbs: [list, watch]}
       - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, patch]}
       - {apiGroups: [narthex.io], resources: [alertoverrides, silences], verbs: [get, list, watch]}

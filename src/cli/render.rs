@@ -59,6 +59,7 @@ pub fn run(args: Args) -> Outcome {
             index.add_object(&manifest.object);
         }
     })?;
+    index.assume_auth_secrets();
     if index.workloads().next().is_none() {
         output::note(
             "nothing to render: the input has no valid Prometheus, PrometheusAgent, Alertmanager or ThanosRuler",

@@ -114,6 +114,15 @@ impl Api {
         self.send(request(Method::GET, url, JSON, Vec::new())?).await
     }
 
+    /// As [`Self::get_text`], with a header that is kept out of logs.
+    pub async fn get_text_with_secret(&self, url: &str, name: &'static str, secret: &str) -> Result<String> {
+        let mut value = http::HeaderValue::from_str(secret).map_err(malformed)?;
+        value.set_sensitive(true);
+        let mut request = request(Method::GET, url, JSON, Vec::new())?;
+        request.headers_mut().insert(name, value);
+        self.send(request).await
+    }
+
     pub async fn list<T: Answer>(&self, url: &str, labels: &str) -> Result<Vec<T>> {
         let url = format!("{url}?labelSelector={}", escape(labels, ""));
         Ok(self.call::<Page<T>>(Method::GET, &url, JSON, Vec::new()).await?.items)

@@ -71,6 +71,7 @@ pub fn watches(scope: &WatchScope, options: &Options) -> Vec<Watch> {
     }
 
     optional.extend(within(&with_workloads, managed(metadata(Collection::SERVICES))));
+    optional.extend(within(&with_workloads, managed(metadata(Collection::DISRUPTION_BUDGETS))));
     optional.extend(within(&with_workloads, managed(objects(Collection::PODS))));
 
     let required = required.into_iter().map(|query| Watch { query, is_optional: false });

@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::pods::spec_and_status;
 use super::watch::{Listing, Raw, lean_metadata};
 
-const GENERATED: [Collection; 5] = [
+const GENERATED: [Collection; 6] = [
+    Collection::DISRUPTION_BUDGETS,
     Collection::SECRETS,
     Collection::CONFIG_MAPS,
     Collection::SERVICES,

@@ -211,10 +211,12 @@ impl Operator {
 
     async fn pods_of(&self, workload: &Workload) -> client::Result<Vec<Pod>> {
         let id = &workload.resource.id;
-        if self.watches.is_current(Collection::PODS, &id.namespace) {
-            return Ok(self.pods().of(id));
+        let is_watched = self.watches.is_current(Collection::PODS, &id.namespace);
+        let mut pods = if is_watched { self.pods().of(id) } else { pods::list(&self.api, workload).await? };
+        for pod in pods.iter_mut().filter(|pod| pod.auth_file.is_some()) {
+            pod.password = self.index().sources.password(id);
         }
-        pods::list(&self.api, workload).await
+        Ok(pods)
     }
 
     fn wake_all(self: &Arc<Self>) {

@@ -8,6 +8,7 @@ mod expand;
 mod inputs;
 mod output;
 mod redact;
+mod sign_in;
 mod status;
 mod sync;
 mod trigger;
@@ -106,7 +107,8 @@ fn run(flags: Flags) -> Result<(), Box<dyn std::error::Error>> {
         let stopping = on_termination()?;
         let status = Arc::<Status>::default();
         if let Some(address) = flags.listen_address.filter(|address| !address.is_empty()) {
-            tokio::spawn(status.clone().serve(address, path(flags.web_config_file)));
+            let for_server = flags.trigger.sign_in.clone().routes();
+            tokio::spawn(status.clone().serve(address, path(flags.web_config_file), for_server));
         }
         info!(version = env!("CARGO_PKG_VERSION"), "watching for changes");
         tokio::select! {

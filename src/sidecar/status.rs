@@ -99,18 +99,18 @@ impl Status {
     }
 
     /// A listener that cannot start is logged and no more: were the sidecar to exit, its pod would leave the Service.
-    pub async fn serve(self: Arc<Self>, address: String, web_config: Option<PathBuf>) {
-        if let Err(error) = self.try_serve(&address, web_config.as_deref()).await {
+    pub async fn serve(self: Arc<Self>, address: String, web_config: Option<PathBuf>, more: Router) {
+        if let Err(error) = self.try_serve(&address, web_config.as_deref(), more).await {
             error!(error, "reloading goes on without health, metrics and status");
         }
     }
 
-    async fn try_serve(self: Arc<Self>, address: &str, web_config: Option<&Path>) -> Result<(), String> {
+    async fn try_serve(self: Arc<Self>, address: &str, web_config: Option<&Path>, more: Router) -> Result<(), String> {
         let config = web_config.map(WebConfig::read).transpose()?.unwrap_or_default();
         let folder = web_config.and_then(Path::parent).unwrap_or(Path::new(""));
         let tls = config.tls_server_config.map(|tls| tls.follow(folder)).transpose()?;
 
-        let mut router = Router::new().route("/healthz", get(web::health));
+        let mut router = more.route("/healthz", get(web::health));
         if config.basic_auth_users.is_empty() {
             let status = self.clone();
             let metrics = async move || web::exposition(metrics::encode(&status.registry));

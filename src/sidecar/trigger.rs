@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use url::Url;
 
 use super::redact::redact;
+use super::sign_in::SignIn;
 use crate::web::client;
 
 const ANSWER_BYTES: usize = 256 * 1024;
@@ -36,6 +37,8 @@ pub struct Trigger {
     /// How long a reload may take
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = period)]
     reload_timeout: Duration,
+    #[command(flatten)]
+    pub sign_in: SignIn,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -81,6 +84,7 @@ impl Trigger {
 
     async fn ask(&self, method: Method, url: &Url) -> Result<bytes::Bytes, Fault> {
         let is_reload = method == Method::POST;
+        let url = &self.sign_in.url(url).map_err(Fault::Broken)?;
         match client::request(method, url, self.reload_timeout, ANSWER_BYTES).await {
             Ok((status, body)) if status.is_success() => Ok(body),
             Ok((StatusCode::SERVICE_UNAVAILABLE, _)) => Err(Fault::Busy("the server is not ready".into())),

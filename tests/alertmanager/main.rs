@@ -1,5 +1,6 @@
 //! `alertmanager.yaml`, as the real amtool judges it.
 
+mod ending;
 #[path = "../support/mod.rs"]
 pub mod support;
 

@@ -90,6 +90,34 @@ fn a_secret_that_may_not_be_read_keeps_its_content_and_holds_up_nobody() {
 }
 
 #[test]
+fn budgets_follow_the_shards_once_they_are_allowed() {
+    let home = Cluster::shared().namespace("budgets");
+    let verbs =
+        ["get", "list", "watch", "create", "update", "delete"].map(|verb| format!("{verb} poddisruptionbudgets"));
+    grant(&home, &home, &verbs.each_ref().map(String::as_str));
+    let spec = json!({"serviceMonitorSelector": {}, "shards": 2, "podDisruptionBudget": {}});
+    home.apply(object("Prometheus", "main", spec));
+    let _operator = spawn(&[&home]);
+    let status = home.wait_for("prometheus/main", "Reconciled", "True")["status"].to_string();
+    assert!(status.contains("spec.podDisruptionBudget: is not applied"), "{status}");
+
+    let wait_for_budgets = |expected: Value| {
+        let summary = |it: &Value| {
+            json!([it["spec"]["selector"]["matchLabels"]["operator.prometheus.io/shard"], it["spec"]["maxUnavailable"]])
+        };
+        eventually("the budgets are as the spec says", || {
+            equal(&Value::from_iter(home.list("poddisruptionbudgets", "").iter().map(summary)), &expected)
+        });
+    };
+    grant(&home, &home, &[]);
+    wait_for_budgets(json!([["0", 1], ["1", 1]]));
+    home.patch("prometheus/main", json!({"spec": {"shards": 1, "podDisruptionBudget": {"maxUnavailable": 2}}}));
+    wait_for_budgets(json!([["0", 2]]));
+    home.patch("prometheus/main", json!({"spec": {"podDisruptionBudget": null}}));
+    wait_for_budgets(json!([]));
+}
+
+#[test]
 fn nothing_is_published_from_a_partial_index_and_other_namespaces_go_on() {
     let cluster = Cluster::shared();
     let (open, wide, shut) = (cluster.namespace("open"), cluster.namespace("open-wide"), cluster.namespace("shut"));

@@ -114,8 +114,14 @@ fn an_unknown_field_of_any_kind_is_told_in_the_status_an_event_and_plan() {
 
     let refused = operator.requests().into_iter().filter(|request| request.code == 403);
     let refused = BTreeSet::from_iter(refused.map(|request| format!("{} {}", request.verb, request.resource)));
-    let optional =
-        ["list services", "watch pods", "patch alertmanagerconfigs/status", "list silences", "list alertoverrides"];
+    let optional = [
+        "list services",
+        "list poddisruptionbudgets",
+        "watch pods",
+        "patch alertmanagerconfigs/status",
+        "list silences",
+        "list alertoverrides",
+    ];
     assert!(refused.iter().all(|request| optional.contains(&request.as_str())), "{refused:?}");
 
     drop(operator);

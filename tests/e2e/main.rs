@@ -5,6 +5,7 @@
 pub mod support;
 
 mod alertmanager_cluster;
+mod authentication;
 mod changes;
 mod dashboards;
 mod explain;
@@ -17,6 +18,7 @@ mod paging;
 mod quickstart;
 mod rollouts;
 mod scraping;
+mod shared_alertmanager;
 mod sidecar;
 mod silences;
 #[path = "../runtime/tls.rs"]

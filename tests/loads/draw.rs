@@ -88,7 +88,9 @@ impl Draw {
         // A few optional fields at a time, or hardly an object would be free of clashes.
         let chance = (f64::from(self.rng.u8(1..6)) / properties.len() as f64).min(0.3);
         let mut object = Map::new();
-        for (field, schema) in properties.iter().filter(|(field, _)| !words::is_about_pods(name, field)) {
+        // No Alertmanager here offers a receiver to share.
+        let is_drawn = |field: &str| !words::is_about_pods(name, field) && field != "shared";
+        for (field, schema) in properties.iter().filter(|(field, _)| is_drawn(field)) {
             let is_usual = words::is_usually_set(name, field) && !self.is_awkward();
             if is_usual || required.iter().any(|it| it == field) || self.rng.f64() < chance {
                 object.insert(field.clone(), self.value(schema, field, name));

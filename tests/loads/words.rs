@@ -117,6 +117,7 @@ pub fn is_about_pods(parent: &str, field: &str) -> bool {
         "affinity", "containers", "initContainers", "volumes", "volumeMounts", "storage", "resources", "tolerations",
         "securityContext", "topologySpreadConstraints", "dnsConfig", "hostAliases", "podMetadata", "web", "thanos",
         "image", "replicas", "paused", "mode", "additionalArgs", "updateStrategy", "secrets", "configMaps",
+        "podDisruptionBudget",
     ];
     parent == "spec" && (FIELDS.contains(&field) || field.ends_with("NamespaceSelector"))
 }

@@ -8,7 +8,7 @@ use super::alertmanager_config::{FileSystemMode, GlobalConfiguration, MatcherStr
 use super::http::SafeTlsConfig;
 use super::kubernetes::Passthrough;
 use super::pod::{ClaimRetentionPolicy, PodFields};
-use super::scalar::{ByteSize, GoDuration};
+use super::scalar::{ByteSize, GoDuration, NonEmpty};
 use super::selector::RouteSelectors;
 use super::web::{AlertmanagerWeb, ServerTls};
 
@@ -30,6 +30,8 @@ pub struct AlertmanagerSpec {
     /// default, those that the matcher strategy does not confine, and the one in `alertmanagerConfiguration`. While
     /// it is unset, a reference that already runs stays, with a warning.
     pub alertmanager_config_file_system_mode: Option<FileSystemMode>,
+    /// What AlertmanagerConfigs may do beyond routing to receivers of their own. An extension of narthex.
+    pub tenant_routing: Option<TenantRouting>,
     /// How long silences and the log of notifications are kept.
     #[serde(default)]
     #[schemars(extend("default" = "120h"))]
@@ -98,6 +100,19 @@ pub struct AlertmanagerSpec {
     /// Deprecated: use `image`. The image's SHA-256 digest.
     #[serde(default)]
     pub sha: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantRouting {
+    /// Whether a top route may set `continue: false`, which keeps its alerts from the routes of the base configuration.
+    /// It holds only for objects that the matcher strategy confines to their namespace.
+    #[serde(default)]
+    pub routes_may_end: bool,
+    /// The receivers of the base configuration that an AlertmanagerConfig may name in a receiver's `shared`.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "set"))]
+    pub shared_receivers: Vec<NonEmpty>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

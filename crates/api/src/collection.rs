@@ -23,6 +23,7 @@ impl Collection {
     pub const DEPLOYMENTS: Self = Self::v1("apps", "Deployment", "deployments");
     pub const STATEFUL_SETS: Self = Self::v1("apps", "StatefulSet", "statefulsets");
     pub const DAEMON_SETS: Self = Self::v1("apps", "DaemonSet", "daemonsets");
+    pub const DISRUPTION_BUDGETS: Self = Self::v1("policy", "PodDisruptionBudget", "poddisruptionbudgets");
     pub const STORAGE_CLASSES: Self = Self::v1("storage.k8s.io", "StorageClass", "storageclasses");
     pub const NODES: Self = Self::v1("", "Node", "nodes");
     pub const ENDPOINTS: Self = Self::v1("", "Endpoints", "endpoints");

@@ -116,6 +116,16 @@ pub struct PodFields {
     pub pod_management_policy: Option<PodManagementPolicy>,
     /// How pods are replaced when their template changes. The default is a rolling update.
     pub update_strategy: Option<UpdateStrategy>,
+    /// Keep a PodDisruptionBudget for each shard, so that a drain leaves pods running. An extension of narthex.
+    pub pod_disruption_budget: Option<DisruptionBudget>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DisruptionBudget {
+    /// How many pods of a shard may be away at once. The default is 1.
+    #[schemars(range(min = 1))]
+    pub max_unavailable: Option<i32>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::http::TlsConfig;
 use super::reference::{SecretKey, SecretOrConfigMap};
-use super::scalar::string_type;
+use super::scalar::{NonEmpty, string_type};
 
 string_type!(ContentTypeOptions, { "enum": ["", "NoSniff"] });
 string_type!(FrameOptions, { "enum": ["", "Deny", "SameOrigin"] });
@@ -18,6 +18,9 @@ pub struct WebConfig {
     pub tls_config: Option<ServerTls>,
     /// HTTP/2 and response headers.
     pub http_config: Option<ServerHttp>,
+    /// Ask every request for a password. It names a Secret with the keys `username` and `password`, or with one key for
+    /// each user that holds the password. Needs narthex's sidecar. An extension of narthex.
+    pub basic_auth_secret: Option<NonEmpty>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -26,11 +26,16 @@ pub fn remaining_status(kind: Kind, status: &Value) -> Option<Value> {
 
 /// A field that only narthex's CRDs have, where it has an effect.
 pub fn extension_in_use(kind: Kind, spec: &Value) -> Option<&'static str> {
+    let is_shared = |receiver: &Value| receiver["shared"].is_string();
     match kind {
         Kind::Alertmanager if spec["silenceSelector"].is_object() => Some("spec.silenceSelector"),
         Kind::Prometheus | Kind::ThanosRuler if spec["alertOverrideSelector"].is_object() => {
             Some("spec.alertOverrideSelector")
         }
+        _ if spec["web"]["basicAuthSecret"].is_string() => Some("spec.web.basicAuthSecret"),
+        _ if spec["podDisruptionBudget"].is_object() => Some("spec.podDisruptionBudget"),
+        Kind::Alertmanager if spec["tenantRouting"].is_object() => Some("spec.tenantRouting"),
+        Kind::AlertmanagerConfig if items(&spec["receivers"]).iter().any(is_shared) => Some("spec.receivers[].shared"),
         Kind::ServiceMonitor if !items(&spec["metricRelabelings"]).is_empty() => Some("spec.metricRelabelings"),
         Kind::Alertmanager if spec["cluster"]["peerTimeout"].is_string() && spec["clusterPeerTimeout"].is_null() => {
             Some("spec.cluster.peerTimeout")
@@ -64,6 +69,18 @@ mod tests {
     fn a_prometheus_that_is_sized_for_narrow_discovery_is_in_the_way() {
         let field = |is_on: bool| extension_in_use(Kind::Prometheus, &json!({"narrowDiscovery": is_on}));
         assert_eq!([field(true), field(false)], [Some("spec.narrowDiscovery"), None]);
+    }
+
+    #[test]
+    fn what_upstream_would_open_or_drop_is_in_the_way() {
+        for (kind, spec) in [
+            (Kind::ThanosRuler, json!({"web": {"basicAuthSecret": "users"}})),
+            (Kind::Prometheus, json!({"podDisruptionBudget": {}})),
+            (Kind::Alertmanager, json!({"tenantRouting": {"routesMayEnd": true}})),
+            (Kind::AlertmanagerConfig, json!({"receivers": [{"name": "a", "shared": "b"}]})),
+        ] {
+            assert!(extension_in_use(kind, &spec).is_some(), "{spec}");
+        }
     }
 
     #[test]

@@ -10,6 +10,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub const SIDECAR_PORT: &str = "reloader-web";
 pub const STATUS_PATH: &str = "/status";
 pub const PROMETHEUS_FILE: &str = "prometheus.yaml.gz";
 pub const ALERTMANAGER_FILE: &str = "alertmanager.yaml.gz";
@@ -97,3 +98,12 @@ pub fn configuration_in(key: &str) -> Option<&'static str> {
 pub fn part_name(hash: &str) -> String {
     format!("part-{hash}.gz")
 }
+
+/// The user as whom the operator, the sidecars and other workloads sign in to a server.
+pub const OWN_USER: &str = "narthex";
+/// Where the sidecar of a server that asks for a password says, to anyone, whether that server is ready.
+pub const SERVER_READY_PATH: &str = "/server-ready";
+/// Below this, that sidecar passes a GET on to its server, with the password in [`PASSWORD_HEADER`]. The API server's
+/// proxy drops `Authorization`, and leaves other headers alone.
+pub const RELAY_PATH: &str = "/server";
+pub const PASSWORD_HEADER: &str = "narthex-password";

@@ -27,6 +27,9 @@
 - apiGroups: [apps]
   verbs: [get, list, watch, create, update, delete]
   resources: [statefulsets, daemonsets]
+- apiGroups: [policy]
+  verbs: [get, list, watch, create, update, delete]
+  resources: [poddisruptionbudgets]
 # An annotation makes the kubelet deliver a change at once; a pod that is stuck on a bad revision is replaced.
 - apiGroups: [""]
   verbs: [list, watch, patch, delete]

@@ -8,8 +8,11 @@ use bytes::Bytes;
 use narthex_api::status::{Notifications, Paging};
 use narthex_api::{ApiError, Collection, ObjectId, Resource};
 use narthex_core::explain::view::{Access, Answer, ClusterView, Running, place};
+use narthex_core::index::source_data;
 use narthex_core::observed::Pod;
+use narthex_core::protocol::{PASSWORD_HEADER, RELAY_PATH, SIDECAR_PORT};
 use narthex_core::workload::Workload;
+use narthex_core::workload::auth::Password;
 use narthex_syntax::json::qualified;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -60,14 +63,31 @@ impl LiveCluster {
 
     async fn through_proxy(&self, workload: &Workload, pod: &Pod, path: &str) -> Answer<String> {
         let (namespace, name, scheme) = (&workload.resource.id.namespace, &pod.name, workload.web_scheme());
-        let port = pod.ports.get(workload.port_name());
+        // The proxy would drop the password, so the sidecar of a server that asks for one passes the request on.
+        let (port, relay) =
+            if pod.auth_file.is_some() { (SIDECAR_PORT, RELAY_PATH) } else { (workload.port_name(), "") };
+        let port = pod.ports.get(port);
         let port = port.ok_or_else(|| format!("pod {name} listens on its loopback address only"))?;
-        let url = format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{name}:{port}/proxy{path}");
+        let url = format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{name}:{port}/proxy{relay}{path}");
         if let Some(known) = self.pages.0.borrow().get(&url) {
             return known.clone();
         }
-        let answer = worded(&format!("get pods/proxy of {namespace}/{name}"), self.api.get_text(&url).await);
+        let answer = match pod.auth_file {
+            None => self.api.get_text(&url).await,
+            Some(_) => {
+                let password = self.password(&workload.resource.id).await?;
+                self.api.get_text_with_secret(&url, PASSWORD_HEADER, password.reveal()).await
+            }
+        };
+        let answer = worded(&format!("get pods/proxy of {namespace}/{name}"), answer);
         self.pages.or_ask(&url, || answer?.ok_or_else(|| format!("pod {name} does not serve {path}")))
+    }
+
+    async fn password(&self, workload: &ObjectId) -> Answer<Password> {
+        let source = Password::source(workload);
+        let secret = self.api.get(&Collection::SECRETS.url_of(&source.namespace, &source.name)).await;
+        let secret = worded(&format!("get {source}, which has the password of {workload}"), secret)?.flatten();
+        secret.and_then(|it| Password::read(&source_data(&it))).ok_or_else(|| format!("{source} has no password"))
     }
 }
 

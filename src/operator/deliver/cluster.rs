@@ -6,7 +6,7 @@ use bytes::Bytes;
 use narthex_api::{Collection, Kind};
 use narthex_core::delivery::{Obstacle, pod_to_remove};
 use narthex_core::observed::{CONFIG_ANNOTATION, Pod};
-use narthex_core::protocol::{Report, STATUS_PATH};
+use narthex_core::protocol::{Report, SIDECAR_PORT, STATUS_PATH};
 use narthex_core::workload::Workload;
 use serde_json::json;
 use tracing::{debug, warn};
@@ -17,7 +17,6 @@ use crate::operator::Operator;
 use crate::operator::settings::RepairPolicy;
 use crate::web;
 
-const SIDECAR_PORT: &str = "reloader-web";
 const SIDECAR_TIMEOUT: Duration = Duration::from_secs(1);
 /// A report has a line for each mounted folder.
 const REPORT_BYTES: usize = 256 << 10;
@@ -111,9 +110,10 @@ pub async fn get_from_pod(
     timeout: Duration,
     max_bytes: usize,
 ) -> Result<Bytes, &'static str> {
-    let address = pod.address(port).ok_or("listens on localhost only")?;
-    let url = format!("{}://{address}{path}", workload.web_scheme()).parse().map_err(|_| "has no valid URL")?;
+    let url = pod.url(workload, port, path).ok_or("listens on localhost only")?;
+    let url = url.parse().map_err(|_| "has no valid URL")?;
     match web::client::request(http::Method::GET, &url, timeout, max_bytes).await {
+        Ok((http::StatusCode::UNAUTHORIZED, _)) if pod.auth_file.is_some() => Err("refuses the operator's password"),
         Ok((_, body)) => Ok(body),
         Err(error) => {
             debug!(pod = pod.name, port, %error, "no answer");

@@ -46,8 +46,7 @@ impl Directly {
         json: Option<Bytes>,
     ) -> Result<http::Response<Bytes>, String> {
         let unreachable = || format!("pod {} cannot be reached from the operator", pod.name);
-        let address = pod.address(workload.port_name()).ok_or_else(unreachable)?;
-        let url = format!("{}://{address}{}", workload.web_scheme(), workload.web_path(path));
+        let url = pod.url(workload, workload.port_name(), &workload.web_path(path)).ok_or_else(unreachable)?;
         let url = &url.parse().map_err(|_| unreachable())?;
         let call = Call { method, url, json, trust: Trust::AnyCertificate, timeout: PERIOD, limit: 64 << 10 };
         call.send().await.map_err(|_| unreachable())

@@ -19,6 +19,7 @@ use narthex_core::index::{Inputs, SourceStore, Unlisted};
 use narthex_core::plan::Plan;
 use narthex_core::reconcile::{Awaits, Cluster, Observed, Reconciled, Reconciler};
 use narthex_core::status::Outcome;
+use narthex_core::workload::auth::Password;
 use narthex_schema::diagnostic::Diagnostic;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -43,6 +44,7 @@ pub async fn run(operator: Arc<Operator>, id: ObjectId, handle: Arc<Handle>) {
         handle: handle.clone(),
         fleets: fleets.clone(),
         awaits: Awaits::default(),
+        password: None,
         outcome,
     };
     let followers = async {
@@ -139,6 +141,8 @@ struct Task {
     handle: Arc<Handle>,
     fleets: watch::Receiver<Option<Fleet>>,
     awaits: Awaits,
+    /// The one that the listed pods carry.
+    password: Option<Password>,
     outcome: watch::Sender<Option<Outcome>>,
 }
 
@@ -221,6 +225,10 @@ impl Task {
 
         let fleet = self.fleets.borrow_and_update().clone();
         let driven = self.driver.drive(fleet, Reconciler::reconcile, Reconciled::plan_mut).await;
+        let password = operator.index().sources.password(&id);
+        if std::mem::replace(&mut self.password, password) != self.password {
+            self.handle.pods_changed.notify_one();
+        }
         let before = self.outcome.borrow().clone();
         let (outcome, pass) = match driven {
             Ok((inputs, mut reconciled)) => {

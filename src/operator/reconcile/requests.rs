@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use narthex_api::{ApiError, Cause};
 use narthex_core::reconcile::{Cluster, Key, Request, Run};
+use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot};
@@ -43,6 +44,11 @@ impl Cluster for Remote {
     fn wait(&mut self, duration: Duration) {
         let _ = self.0.blocking_send(Ask::Wait);
         std::thread::sleep(duration);
+    }
+
+    fn random(&mut self) -> Option<[u8; 24]> {
+        let mut bytes = [0; 24];
+        SystemRandom::new().fill(&mut bytes).ok().map(|()| bytes)
     }
 }
 

@@ -102,6 +102,7 @@ fn inputs(index: &Index, id: &ObjectId, resource: &Resource) -> Option<Inputs> {
         selected: Vec::new(),
         base: None,
         sightings: Default::default(),
+        alertmanagers: Vec::new(),
         sources: index.sources.clone(),
     })
 }

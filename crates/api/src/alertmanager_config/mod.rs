@@ -50,7 +50,8 @@ pub struct Route {
     /// Conditions that an alert's labels must all meet.
     #[serde(default)]
     pub matchers: Vec<Matcher>,
-    /// Whether an alert that matches goes on to the next sibling too. The top route always lets it.
+    /// Whether an alert that matches goes on to the next sibling too. The top route lets it, unless this is false
+    /// and the Alertmanager sets `tenantRouting.routesMayEnd`.
     pub r#continue: Option<bool>,
     /// Nested routes with these same fields, tried in order. The API server cannot check them; the operator does.
     #[serde(default)]

@@ -64,8 +64,8 @@ impl Transition {
         };
         let ((before, _), (after, written)) = (advance(When::Before), advance(When::After));
         let is_other = |key: &Key| match after.plan.objects.iter().find(|object| Key::of(object) == *key) {
-            Some(object) => [Role::Support, Role::Service, Role::Pods].contains(&object.role),
-            None => key.collection.group == "apps",
+            Some(object) => [Role::Support, Role::Auth, Role::Service, Role::Budget, Role::Pods].contains(&object.role),
+            None => ["apps", "policy"].contains(&key.collection.group),
         };
         let others = written.into_iter().filter(|(key, ..)| is_other(key)).map(|(_, old, new)| [old, new]).collect();
         Self { id: id.clone(), before, after, others }

@@ -35,6 +35,8 @@ impl Expected {
         let rules: BTreeMap<_, _> = numbered(Role::Rules).collect();
         let assets: BTreeMap<_, _> = numbered(Role::Assets).collect();
         let all = rules.values().copied().chain(of(Role::Config)).chain(assets.values().copied());
+        // No sidecar reports the users, but a new hash makes the kubelet deliver them at once.
+        let all = all.chain(of(Role::Auth));
         Self {
             hash: sha256_hex(all.map(|object| object.hash.as_str()).collect::<String>().as_bytes()),
             config: config.map(|(_, content)| sha256_hex(content)),

@@ -71,6 +71,11 @@ fn own_route(config: &Value, prefix: &str, alert: &Labels) -> Link {
     let routing = Routing::new(config);
     let stops = routing.stops(&alert.clone().into());
     let unmet: Vec<_> = conditions.iter().filter(|matcher| !matcher.matches(alert)).collect();
+    let instead = format!("it reaches {} instead", few(stops.iter().map(|stop| &stop.receiver)));
+    if unmet.is_empty() && top.is_some() && !stops.iter().any(|stop| stop.receiver.starts_with(prefix)) {
+        let finding = "a route of this namespace ends the alert's way before this one";
+        return Link::broken(ROUTE, finding, "remove continue: false from one of the two").details([instead]);
+    }
     if unmet.is_empty() {
         return reaches(&routing, &stops);
     }
@@ -79,7 +84,6 @@ fn own_route(config: &Value, prefix: &str, alert: &Labels) -> Link {
     } else {
         "change the alert's labels, or spec.route.matchers"
     };
-    let instead = format!("it reaches {} instead", few(stops.iter().map(|stop| &stop.receiver)));
     Link::broken(ROUTE, format!("the alert does not match {}", few(unmet)), fix).details([instead])
 }
 

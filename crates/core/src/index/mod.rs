@@ -18,8 +18,10 @@ use narthex_schema::diagnostic::Result;
 pub use selection::Miss;
 pub use sources::{SourceState, SourceStore, Unlisted, source_data};
 
+use crate::config::alertmanager::STAND_IN;
 use crate::plan::narrow::Sightings;
 use crate::workload::Workload;
+use crate::workload::auth::{self, Password};
 
 pub const CONTROLLER_ID: &str = "operator.prometheus.io/controller-id";
 
@@ -50,6 +52,8 @@ pub struct Inputs {
     /// The Services and Pods, by the kind of monitor that is to be narrowed with them. Only the operator's watches see
     /// all of those, so the index leaves this empty.
     pub sightings: BTreeMap<Kind, Sightings>,
+    /// The Alertmanagers in the namespaces to which a Prometheus sends.
+    pub alertmanagers: Vec<Arc<Workload>>,
     pub sources: SourceStore,
 }
 
@@ -96,6 +100,17 @@ impl Index {
         ids.filter(|id| self.workloads.contains_key(id))
     }
 
+    /// The Prometheuses that may send to an Alertmanager, if that asks for a password.
+    fn signing_in_to<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a ObjectId> {
+        let protected =
+            entry.workload.iter().filter(|it| it.kind() == Kind::Alertmanager && it.users_secret().is_some());
+        protected.flat_map(move |to| {
+            let sends =
+                move |entry: &Entry| entry.workload.as_ref().is_ok_and(|it| it.sends_to(&to.resource.id.namespace));
+            self.workloads.iter().filter(move |(_, entry)| sends(entry)).map(|(id, _)| id)
+        })
+    }
+
     /// Whether a workload with these annotations is this operator's to run.
     pub fn is_ours(&self, annotations: &Labels) -> bool {
         annotations.get(CONTROLLER_ID).map_or("", String::as_str) == self.controller_id
@@ -123,6 +138,7 @@ impl Index {
         } else if self.is_ours(&resource.annotations) {
             self.workloads.insert(resource.id.clone(), Entry::new(resource.clone()));
             affected.extend(self.siblings(&resource.id).cloned());
+            affected.extend(self.signing_in_to(&self.workloads[&resource.id]).cloned());
         }
         affected.sort();
         affected.dedup();
@@ -131,9 +147,19 @@ impl Index {
 
     pub fn remove(&mut self, id: &ObjectId) -> Vec<ObjectId> {
         match (self.resources.remove(id), self.workloads.remove(id)) {
-            (_, Some(_)) => self.siblings(id).chain([id]).cloned().collect(),
+            (_, Some(entry)) => self.siblings(id).chain([id]).chain(self.signing_in_to(&entry)).cloned().collect(),
             (Some(resource), None) => self.selecting(&resource).cloned().collect(),
             (None, None) => Vec::new(),
+        }
+    }
+
+    /// For input without a cluster, where monitors may name the Secret that the operator makes for a protected server.
+    pub fn assume_auth_secrets(&mut self) {
+        let workloads = self.workloads.values().filter_map(|entry| entry.workload.as_ref().ok());
+        for source in workloads.filter(|it| it.users_secret().is_some()).map(|it| Password::source(&it.resource.id)) {
+            if self.sources.get(&source).is_none() {
+                self.sources.insert(source, Some(auth::credentials(None)));
+            }
         }
     }
 
@@ -161,8 +187,10 @@ impl Index {
             let selected = entry.selections.iter().flat_map(|selection| self.selected(id, selection));
             let selected = selected.filter(|resource| base.as_ref().is_none_or(|base| base.id != resource.id));
             let siblings = self.siblings(id).filter_map(|sibling| self.workload(sibling)?.clone().ok()).collect();
+            let all = self.of_kind(Kind::Alertmanager, None).filter(|it| workload.sends_to(&it.id.namespace));
+            let alertmanagers = all.filter_map(|it| self.workload(&it.id)?.clone().ok()).collect();
             let (selected, sightings) = (selected.cloned().collect(), BTreeMap::new());
-            Inputs { selected, workload, base, siblings, sightings, sources: self.sources.clone() }
+            Inputs { selected, workload, base, siblings, sightings, alertmanagers, sources: self.sources.clone() }
         }))
     }
 }
@@ -172,7 +200,7 @@ impl Inputs {
     pub fn alone(resource: Arc<Resource>, sources: SourceStore) -> Result<Self> {
         let workload = Entry::new(resource).workload?;
         let base = selection::base_of(&workload).map(|id| {
-            let spec = r#"{"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}"#.into();
+            let spec = STAND_IN.into();
             Arc::new(Resource {
                 id,
                 uid: "".into(),
@@ -183,7 +211,7 @@ impl Inputs {
             })
         });
         let (siblings, sightings) = (vec![workload.clone()], BTreeMap::new());
-        Ok(Self { siblings, workload, selected: Vec::new(), base, sightings, sources })
+        Ok(Self { siblings, workload, selected: Vec::new(), base, sightings, alertmanagers: Vec::new(), sources })
     }
 }
 

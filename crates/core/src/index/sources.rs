@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use narthex_api::ObjectId;
 use narthex_api::resource::string_map;
 use narthex_syntax::json::entries;
 use serde_json::Value;
 
 use crate::config::{Lookup, SourceData, SourceId, Sources};
+use crate::workload::auth::Password;
 
 /// What it means that a source is not in the store.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +85,11 @@ impl SourceStore {
         if self.entries.contains_key(id) {
             Arc::make_mut(&mut self.entries).remove(id);
         }
+    }
+
+    /// That of a workload's own user, if its Secret is at hand.
+    pub fn password(&self, workload: &ObjectId) -> Option<Password> {
+        Password::read(self.get(&Password::source(workload))?.as_deref()?)
     }
 
     /// The values of all Secrets that are text, for masking.

@@ -11,7 +11,9 @@ use serde_json::Value;
 
 use super::VERSION_LABEL;
 use super::problem::{condition, failing_containers, log_command, problem};
-use crate::workload::Mounts;
+use crate::protocol::OWN_USER;
+use crate::workload::auth::{self, Password};
+use crate::workload::{Mounts, Workload};
 
 /// On each pod: the hash of what it should load, and after a dot how often it has been told again.
 pub const CONFIG_ANNOTATION: &str = "narthex.io/config-sha256";
@@ -57,6 +59,10 @@ pub struct Pod {
     pub ip: Option<IpAddr>,
     /// Its containers' named ports.
     pub ports: BTreeMap<String, u16>,
+    /// The web configuration with which its server asks for a password.
+    pub auth_file: Option<String>,
+    /// That password, which the operator fills in.
+    pub password: Option<Password>,
 }
 
 impl Pod {
@@ -84,6 +90,8 @@ impl Pod {
             claim_volumes: claims.map(|volume| text(&volume["name"]).into()).collect(),
             ip: text(&status["podIP"]).parse().ok().filter(|_| is_running),
             ports: named_ports(spec),
+            auth_file: auth::mounted_file(spec),
+            password: None,
         }
     }
 
@@ -100,6 +108,13 @@ impl Pod {
     /// Where a named port can be reached. A server that listens on localhost only has no such port.
     pub fn address(&self, port: &str) -> Option<SocketAddr> {
         Some(SocketAddr::new(self.ip?, *self.ports.get(port)?))
+    }
+
+    /// The URL of a path at a named port. That of the web port holds the password, so it must never be shown.
+    pub fn url(&self, workload: &Workload, port: &str, path: &str) -> Option<String> {
+        let password = self.password.as_ref().filter(|_| port == workload.port_name());
+        let user = password.map(|password| format!("{OWN_USER}:{}@", password.reveal())).unwrap_or_default();
+        Some(format!("{}://{user}{}{path}", workload.web_scheme(), self.address(port)?))
     }
 }
 

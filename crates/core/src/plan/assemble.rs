@@ -20,7 +20,7 @@ use super::narrow::{self, Narrower};
 use super::pack::{Bins, Leftover, Packed, to_mount};
 use super::parts::Layout;
 use super::revision::{Cursor, Owner, Revision, is_same};
-use super::{Fallbacks, Generated, History, Plan, Role, Running};
+use super::{Fallbacks, Generated, History, Plan, Role, Running, sign_in};
 use crate::config::prometheus::server;
 use crate::config::{Mapping, Scope, Setting, rules};
 use crate::protocol::PROMETHEUS_FILE;
@@ -61,6 +61,10 @@ impl<'a> Assembly<'a> {
             pods = workload.objects(&self.mounts, options, scope);
         }
         self.plan.mounts = self.mounts;
+        // Before an error in the pods' part can end the plan, since a rotation must not wait for that to be mended.
+        if let Some(files) = workload.auth_files(options, scope)? {
+            self.push(Role::Auth, &names::auth_secret(&workload.resource.id), shared_files(&files));
+        }
         let WorkloadObjects { secrets, controllers } = pods?;
         self.plan.objects.extend(secrets.into_iter().map(|secret| Generated::from_object(Role::Support, secret)));
         self.plan.objects.extend(controllers.into_iter().map(|set| Generated::controller(workload, set)));
@@ -91,7 +95,8 @@ impl<'a> Assembly<'a> {
                 {
                     set_retention(&mut sections, retention);
                 }
-                (sections, server::connections(&spec.common, Some(spec), scope))
+                let connections = server::connections(&spec.common, Some(spec), scope);
+                (sections, connections.and_then(|it| sign_in::to_alertmanagers(it, spec, self.draft.inputs, scope)))
             }
             Spec::PrometheusAgent(spec) => {
                 (server::agent(id, spec, options, scope)?, server::connections(&spec.common, None, scope))

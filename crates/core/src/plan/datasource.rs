@@ -4,14 +4,41 @@ use narthex_api::Kind;
 use narthex_syntax::yaml;
 use serde_json::{Value, json};
 
+use super::{Files, Generated, Role};
+use crate::index::Inputs;
 use crate::options::Options;
+use crate::protocol::OWN_USER;
+use crate::workload::auth::Password;
 use crate::workload::{Workload, names};
 
-/// The ConfigMap that Grafana's sidecar provisions from, for a Prometheus or Alertmanager that other pods can reach.
-///
+/// What Grafana's sidecar provisions from, for a Prometheus or Alertmanager that other pods can reach. With a password
+/// the data sources are in a Secret, and the ConfigMap lists none.
+pub fn objects(Inputs { workload, sources, .. }: &Inputs, options: &Options) -> Vec<Generated> {
+    let Some(mut all) = data_sources(workload) else { return Vec::new() };
+    let (id, stem) = (&workload.resource.id, names::stateful_set(&workload.resource.id, 0));
+    let object = |role, name: &str, ending: &str, all: Vec<Value>| {
+        let mut metadata = workload.metadata(name, options);
+        metadata["labels"]["grafana_datasource"] = "1".into();
+        // Grafana would read a `$` as the start of one of its environment variables.
+        let file = yaml::to_string(&json!({"apiVersion": 1, "datasources": all})).replace('$', "$$");
+        // The sidecar puts the files of all namespaces into one folder.
+        let files = Files::from([(format!("{}.{stem}.{ending}", id.namespace), file.into_bytes().into())]);
+        Generated::with_files(role, metadata, files)
+    };
+    let secret = workload.users_secret().map(|_| {
+        let password = sources.password(id);
+        for source in &mut all {
+            (source["basicAuth"], source["basicAuthUser"]) = (true.into(), OWN_USER.into());
+            source["secureJsonData"] = json!({"basicAuthPassword": password.as_ref().map_or("", Password::reveal)});
+        }
+        object(Role::AuthDataSource, &names::auth_datasource(id), "auth.yaml", std::mem::take(&mut all))
+    });
+    secret.into_iter().chain([object(Role::DataSource, &format!("{stem}-grafana-datasource"), "yaml", all)]).collect()
+}
+
 /// It names the first pod of each shard. The governing Service also leads to the namespace's other workloads, and two
 /// replicas differ just enough to make a graph jump.
-pub fn datasource(workload: &Workload, options: &Options) -> Option<Value> {
+fn data_sources(workload: &Workload) -> Option<Vec<Value>> {
     let id = &workload.resource.id;
     let (kind, port, settings) = match id.kind {
         _ if workload.fields().listen_local => return None,
@@ -26,16 +53,7 @@ pub fn datasource(workload: &Workload, options: &Options) -> Option<Value> {
         let name = format!("{}/{set}", id.namespace);
         json!({"name": name, "type": kind, "access": "proxy", "url": url.trim_end_matches('/'), "jsonData": settings})
     };
-    let sources: Vec<_> = (0..workload.shards()).map(source).collect();
-    // Grafana would read a `$` as the start of one of its environment variables.
-    let file = yaml::to_string(&json!({"apiVersion": 1, "datasources": sources})).replace('$', "$$");
-
-    let stem = names::stateful_set(id, 0);
-    let mut metadata = workload.metadata(&format!("{stem}-grafana-datasource"), options);
-    metadata["labels"]["grafana_datasource"] = "1".into();
-    // The sidecar puts the files of all namespaces into one folder.
-    let data = json!({format!("{}.{stem}.yaml", id.namespace): file});
-    Some(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+    Some((0..workload.shards()).map(source).collect())
 }
 
 #[cfg(test)]
@@ -43,10 +61,12 @@ mod tests {
     use narthex_api::Resource;
 
     use super::*;
+    use crate::index::{SourceStore, Unlisted};
 
     fn urls(kind: Kind, spec: Value) -> Option<Vec<Value>> {
         let resource = Resource::from_object(kind, &json!({"metadata": {"namespace": "a", "name": "b"}, "spec": spec}));
-        let config_map = datasource(&Workload::decode(resource.into()).unwrap(), &Options::default())?;
+        let inputs = Inputs::alone(resource.into(), SourceStore::new(Unlisted::Missing)).unwrap();
+        let config_map = objects(&inputs, &Options::default()).pop()?.to_object();
         assert_eq!(config_map["metadata"]["labels"]["grafana_datasource"], "1");
         let file = config_map["data"].as_object().unwrap().values().next().unwrap();
         let file = yaml::parse_config(file.as_str().unwrap()).unwrap();

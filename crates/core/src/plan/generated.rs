@@ -28,10 +28,15 @@ pub enum Role {
     Assets,
     /// A small Secret, such as the web configuration.
     Support,
+    /// The users of a server that asks for a password.
+    Auth,
     /// What `Journal` records, while there is anything to record.
     Journal,
     Service,
     DataSource,
+    /// The same with a password, and so in a Secret.
+    AuthDataSource,
+    Budget,
     /// A StatefulSet or DaemonSet.
     Pods,
 }
@@ -54,6 +59,8 @@ impl Role {
             Self::Config | Self::Placeholder | Self::Part | Self::Assets | Self::Support | Self::Journal => {
                 Collection::SECRETS
             }
+            Self::Auth | Self::AuthDataSource => Collection::SECRETS,
+            Self::Budget => Collection::DISRUPTION_BUDGETS,
             Self::Rules | Self::DataSource => Collection::CONFIG_MAPS,
             Self::Service => Collection::SERVICES,
             Self::Pods => Collection::STATEFUL_SETS,

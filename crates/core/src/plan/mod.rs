@@ -22,6 +22,7 @@ mod pool;
 mod published;
 mod revision;
 mod rule_files;
+mod sign_in;
 #[cfg(test)]
 mod tests;
 
@@ -312,12 +313,16 @@ impl Plan {
     }
 }
 
-/// The Service that the workloads of one kind in a namespace share, and the Grafana data source.
+/// The Service that the workloads of one kind in a namespace share, the Grafana data source, and the budgets.
 fn beside_the_pods(inputs: &Inputs, options: &Options) -> impl Iterator<Item = Generated> {
     let siblings: Vec<&Workload> = inputs.siblings.iter().map(Arc::as_ref).collect();
     let service = governing_service(&siblings, options).map(|it| Generated::from_object(Role::Service, it));
-    let datasource = options.grafana_datasources.then(|| datasource::datasource(&inputs.workload, options)).flatten();
-    service.into_iter().chain(datasource.map(|it| Generated::from_object(Role::DataSource, it)))
+    let datasource = options.grafana_datasources.then(|| datasource::objects(inputs, options));
+    let budgets = inputs.workload.disruption_budgets(options).into_iter();
+    service
+        .into_iter()
+        .chain(datasource.into_iter().flatten())
+        .chain(budgets.map(|it| Generated::from_object(Role::Budget, it)))
 }
 
 /// Plans each workload of an index once, as for a cluster where nothing runs yet.

@@ -16,6 +16,11 @@ pub trait Cluster {
 
     fn wait(&mut self, duration: Duration);
 
+    /// Bytes for a password. `None` where nothing that is planned will ever run.
+    fn random(&mut self) -> Option<[u8; 24]> {
+        None
+    }
+
     /// `None` only where the server says that there is no such object.
     fn get(&mut self, key: &Key) -> Result<Option<Value>, ApiError> {
         match self.send(Request::Get(key.clone())) {
@@ -49,7 +54,15 @@ impl Request {
 
     /// Whether a reconcile does without the answer where RBAC refuses it.
     pub fn is_optional(&self) -> bool {
-        matches!(self, Self::List(..) | Self::Get(Key { collection: Collection::STORAGE_CLASSES, .. }))
+        let (Self::Get(key)
+        | Self::Create(key, ..)
+        | Self::Replace(key, ..)
+        | Self::MergePatch(key, ..)
+        | Self::Delete { key, .. }) = self
+        else {
+            return true;
+        };
+        [Collection::STORAGE_CLASSES, Collection::DISRUPTION_BUDGETS].contains(&key.collection)
     }
 }
 

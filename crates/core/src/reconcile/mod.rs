@@ -7,6 +7,8 @@
 //! All requests go through a [`Cluster`], so the simulation runs this very code.
 
 mod apply;
+mod auth;
+mod budgets;
 mod cluster;
 mod journal;
 mod merge;
@@ -228,6 +230,10 @@ impl Reconciler {
                 &observed.unread_overrides,
             );
         }
+        if workload.users_secret().is_some() {
+            let sources = self.with_auth_secret(&inputs, observed, cluster)?;
+            inputs.to_mut().sources = sources;
+        }
         Ok(inputs)
     }
 
@@ -310,7 +316,7 @@ impl Reconciler {
     /// Works out what the pods should load from what is stored. Returns whether that is new.
     fn note_stored_files(&mut self, now: Timestamp) -> bool {
         let config = self.store.owned(Role::Config).filter(|_| !self.is_unmanaged).map(|(.., stored)| stored);
-        let stored = self.store.mounted().chain(config).map(|stored| &stored.object);
+        let stored = self.store.mounted().chain(config).chain(self.stored_auth()).map(|stored| &stored.object);
         let expected = Expected::new(stored);
         let is_new = self.expected.as_ref().is_none_or(|(known, _)| known.hash != expected.hash);
         if is_new {

@@ -60,6 +60,11 @@ impl Reconciler {
         let mut desired = plan.objects.clone();
         desired.retain(|object| !is_frozen || ![Role::Support, Role::Pods].contains(&object.role));
         desired.iter().try_for_each(|object| self.store.refresh(&Key::of(object), object.role, cluster))?;
+        let mut surplus = self.surplus_budgets(&plan, observed, cluster)?;
+        if workload.users_secret().is_none() {
+            let auth = self.store.owned(Role::Auth).chain(self.store.owned(Role::AuthDataSource));
+            surplus.extend(auth.map(|(_, key, _)| key.clone()));
+        }
         let shards = (!is_frozen).then(|| (shards, workload.shard_retention(&self.options)));
         let live = |key: &Key| self.store.get(key).map(|stored| &stored.object);
         let mut objects = Vec::new();
@@ -78,6 +83,9 @@ impl Reconciler {
                 Write::SetDeadline(..) => continue,
             };
             objects.push((key.clone(), live(&key).map(Generated::to_object), after));
+        }
+        for key in surplus.into_iter().filter(|_| !is_frozen) {
+            objects.push((key.clone(), live(&key).map(Generated::to_object), None));
         }
         Ok(Preview { plan, objects })
     }

@@ -143,7 +143,7 @@ impl Rollout<'_> {
     }
 }
 
-fn is_rolling(controller: &Controller) -> bool {
+pub fn is_rolling(controller: &Controller) -> bool {
     let is_daemon_set = controller.update_revision.is_empty();
     !controller.is_observed
         || controller.current_revision != controller.update_revision

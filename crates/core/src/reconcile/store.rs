@@ -207,6 +207,8 @@ pub(super) fn role_of(owner: &ObjectId, key: &Key) -> Option<(Role, usize)> {
             Some((if owner.kind == Kind::ThanosRuler { Role::Support } else { Role::Config }, 0))
         }
         Collection::SECRETS if key.name == names::journal(owner) => Some((Role::Journal, 0)),
+        Collection::SECRETS if key.name == names::auth_secret(owner) => Some((Role::Auth, 0)),
+        Collection::SECRETS if key.name == names::auth_datasource(owner) => Some((Role::AuthDataSource, 0)),
         Collection::SECRETS => numbered(Role::Part, names::config_part).or(numbered(Role::Assets, names::tls_assets)),
         _ => None,
     }

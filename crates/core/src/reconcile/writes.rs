@@ -39,9 +39,9 @@ impl Stage {
             Role::Assets | Role::Part => Self::Referenced,
             Role::Rules => Self::Rules,
             Role::Config | Role::Placeholder => Self::Config,
-            Role::Support => Self::Support,
+            Role::Support | Role::Auth => Self::Support,
             Role::Pods => Self::Pods,
-            Role::Service | Role::DataSource | Role::Journal => Self::Others,
+            Role::Service | Role::DataSource | Role::AuthDataSource | Role::Budget | Role::Journal => Self::Others,
         }
     }
 

@@ -78,6 +78,7 @@ fn report_unused(workload: &Workload, scope: &mut Scope) {
         ("serviceName", fields.service_name.is_some()),
         ("podManagementPolicy", fields.pod_management_policy.is_some()),
         ("updateStrategy", fields.update_strategy.is_some()),
+        ("podDisruptionBudget", fields.pod_disruption_budget.is_some()),
     ];
     if workload.is_daemon_set() {
         warn_if_set(&stateful, "has no effect on a DaemonSet", scope);

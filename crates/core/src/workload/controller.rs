@@ -5,10 +5,12 @@ use serde_json::{Value, json};
 
 use super::pod::{Parts, Pod};
 use super::storage::{self, DataVolume};
-use super::{Spec, Workload, check, compact, joined, names};
+use super::{Spec, Workload, auth, check, compact, joined, names};
 use crate::config::Scope;
 
-pub fn build(&Parts { workload, options, .. }: &Parts, shard: u32, mut pod: Pod, scope: &mut Scope) -> Result<Value> {
+pub fn build(parts: &Parts, shard: u32, mut pod: Pod, scope: &mut Scope) -> Result<Value> {
+    let &Parts { workload, options, .. } = parts;
+    auth::protect(&mut pod, parts, scope)?;
     let mut claims = Vec::new();
     if !workload.is_daemon_set() {
         match storage::data_volume(workload, scope) {

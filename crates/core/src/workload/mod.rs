@@ -8,6 +8,8 @@
 
 mod adoption;
 mod alertmanager;
+pub mod auth;
+mod budget;
 mod check;
 mod container;
 mod controller;
@@ -208,6 +210,13 @@ impl Workload {
             Spec::ThanosRuler(spec) => Some(spec.rule_selectors.selections()),
         };
         scrapes.chain(other.into_iter().flatten()).collect()
+    }
+
+    /// Whether it looks for Alertmanagers in a namespace.
+    pub fn sends_to(&self, namespace: &str) -> bool {
+        let Spec::Prometheus(spec) = &self.spec else { return false };
+        let mut entries = spec.alerting.iter().flat_map(|alerting| &alerting.alertmanagers);
+        entries.any(|entry| entry.namespace.as_deref().unwrap_or(&self.resource.id.namespace) == namespace)
     }
 
     pub fn paused(&self) -> bool {

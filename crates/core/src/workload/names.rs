@@ -36,6 +36,15 @@ pub fn journal(owner: &ObjectId) -> String {
     format!("{}.journal", stem(owner))
 }
 
+/// With a dot, as the journal.
+pub fn auth_secret(owner: &ObjectId) -> String {
+    format!("{}.auth", stem(owner))
+}
+
+pub fn auth_datasource(owner: &ObjectId) -> String {
+    format!("{}.grafana-datasource", stem(owner))
+}
+
 pub fn tls_assets(owner: &ObjectId, index: usize) -> String {
     format!("{}-tls-assets-{index}", stem(owner))
 }

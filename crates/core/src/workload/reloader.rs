@@ -8,7 +8,7 @@ use super::flags::Flags;
 use super::mounts::TLS_VOLUME;
 use super::{Workload, compact, joined, volume};
 use crate::options::Options;
-use crate::protocol::ASSETS_FOLDER;
+use crate::protocol::{ASSETS_FOLDER, SIDECAR_PORT};
 
 pub const NAME: &str = "config-reloader";
 pub const PORT: u16 = 8080;
@@ -53,7 +53,7 @@ impl Reloader<'_> {
             let get = compact(json!({"path": "/healthz", "port": PORT, "scheme": tls.then_some("HTTPS")}));
             if is_local { container::loopback_probe(tls, PORT, "/healthz") } else { json!({"httpGet": get}) }
         });
-        let ports = (!is_local).then(|| [container::port("reloader-web", PORT, "TCP")]);
+        let ports = (!is_local).then(|| [container::port(SIDECAR_PORT, PORT, "TCP")]);
         let fields = json!({"ports": ports, "livenessProbe": probe, "readinessProbe": probe, "startupProbe": probe});
         self.container(NAME, flags, fields)
     }

@@ -57,6 +57,10 @@ fn text(field: &Option<String>) -> &str {
     field.as_deref().unwrap_or_default()
 }
 
+pub fn client_file() -> String {
+    format!("{CONFIG_DIR}/{CLIENT_FILE}")
+}
+
 fn client_secret_name(workload: &Workload) -> String {
     format!("{}-{CLIENT_VOLUME}", names::stem(&workload.resource.id))
 }
@@ -135,7 +139,7 @@ fn build(
         .since("prometheus.get_config_timeout", &thanos.get_config_timeout, ("getConfigTimeout", v(0, 29)), scope)
         .since("prometheus.get_config_interval", &thanos.get_config_interval, ("getConfigInterval", v(0, 29)), scope);
     if scope.version >= v(0, 24) {
-        flags.set("prometheus.http-client-file", format!("{CONFIG_DIR}/{CLIENT_FILE}"));
+        flags.set("prometheus.http-client-file", client_file());
         volumes.add(volume::secret(CLIENT_VOLUME, &client_secret_name(workload)), CONFIG_DIR);
     }
 

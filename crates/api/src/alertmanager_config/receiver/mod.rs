@@ -22,6 +22,9 @@ use crate::scalar::{Duration, NonEmpty};
 pub struct Receiver {
     /// What routes call it.
     pub name: NonEmpty,
+    /// One of the Alertmanager's `tenantRouting.sharedReceivers`. This receiver then notifies as that one does, and lists
+    /// no integration itself. An extension of narthex.
+    pub shared: Option<NonEmpty>,
     /// Discord channels. Needs Alertmanager 0.25.
     #[serde(default)]
     pub discord_configs: Vec<Discord>,

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use narthex_api::alertmanager::AlertmanagerSpec;
 use narthex_api::alertmanager_config::GlobalConfiguration;
-use narthex_api::{ObjectId, Resource};
+use narthex_api::{Kind, ObjectId, Resource};
 use narthex_schema::diagnostic::{Code, Diagnostic, Result};
 use narthex_syntax::json::items;
 use narthex_syntax::yaml;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Author, Confinement, RouteSettings, Tenant, check, files, global};
+use super::offer::{self, Offer};
+use super::{Author, Confinement, RouteSettings, Tenant, check, files, global, name_prefix};
 use crate::config::loader::alertmanager::{
     Environment, GLOBAL_AUTHORIZATION, INTERVAL_SECTIONS, check_root, names, parse, sends_authorization,
 };
@@ -20,6 +21,8 @@ use crate::config::variables::Variables;
 use crate::config::{Lookup, Scope, SourceKind, size};
 
 const FILE: &str = "alertmanager.yaml";
+/// The spec of the AlertmanagerConfig that stands in for a base that is not at hand.
+pub const STAND_IN: &str = r#"{"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}"#;
 const TEMPLATE_DIR: &str = "/etc/alertmanager/templates";
 
 #[derive(Clone, PartialEq)]
@@ -62,7 +65,10 @@ impl Base {
             }
             None => base.read_secret(owner, spec, scope),
         };
-        (outcome.map(|()| base.with_taken_names()), of_object)
+        if base.settings.environment.globals.is_none() || global.is_some_and(|object| &*object.spec == STAND_IN) {
+            offer::assume_receivers(spec, &mut base.document.config, &prefix_of_names(owner, spec));
+        }
+        (outcome.map(|()| base.with_taken_names().with_offer(owner, spec, scope)), of_object)
     }
 
     /// From a document that was published earlier, if it still loads.
@@ -74,7 +80,12 @@ impl Base {
     ) -> Result<Self> {
         let mut base = Self { document, ..Self::empty(owner, spec) };
         base.check_document(spec, Origin::KeptFile, scope)?;
-        Ok(base.with_taken_names())
+        Ok(base.with_taken_names().with_offer(owner, spec, scope))
+    }
+
+    fn with_offer(mut self, owner: &ObjectId, spec: &AlertmanagerSpec, scope: &mut Scope) -> Self {
+        self.settings.offer = Offer::new(spec, &self.document.config, &prefix_of_names(owner, spec), scope);
+        self
     }
 
     fn with_taken_names(mut self) -> Self {
@@ -198,23 +209,36 @@ impl Base {
 }
 
 impl BaseDocument {
-    /// The whole configuration. Tenants' routes come first, and each lets alerts go on to the rest.
+    /// The whole configuration. Tenants' routes come first. Those that end are the last of them, so that they keep
+    /// alerts from no object of another namespace.
     pub fn merge(&self, tenants: &[&Tenant]) -> Value {
         let mut tenants = tenants.to_vec();
         tenants.sort_by_key(|tenant| &tenant.key);
         let mut config = self.config.clone();
         for section in ["inhibit_rules", "receivers", "mute_time_intervals"] {
-            let theirs = tenants.iter().flat_map(|tenant| items(&tenant.config[section]));
-            set_list(&mut config, section, items(&self.config[section]).iter().chain(theirs));
+            let theirs = tenants.iter().flat_map(|tenant| {
+                items(&tenant.config[section]).iter().map(move |item| match section {
+                    "receivers" => offer::lend(item, &tenant.borrowings, &self.config),
+                    _ => item.clone(),
+                })
+            });
+            set_list(&mut config, section, items(&self.config[section]).iter().cloned().chain(theirs));
         }
+        tenants.sort_by_key(|tenant| tenant.ends());
         let routes = tenants.iter().filter_map(|tenant| tenant.config.get("route"));
-        set_list(&mut config["route"], "routes", routes.chain(items(&self.config["route"]["routes"])));
+        set_list(&mut config["route"], "routes", routes.chain(items(&self.config["route"]["routes"])).cloned());
         config
     }
 }
 
-fn set_list<'v>(parent: &mut Value, key: &str, items: impl Iterator<Item = &'v Value>) {
-    let items: Vec<_> = items.cloned().collect();
+/// Empty unless the base is an AlertmanagerConfig.
+fn prefix_of_names(owner: &ObjectId, spec: &AlertmanagerSpec) -> String {
+    let name = spec.alertmanager_configuration.as_ref().and_then(|it| it.name.as_deref());
+    name.map(|name| name_prefix(&ObjectId::new(Kind::AlertmanagerConfig, &owner.namespace, name))).unwrap_or_default()
+}
+
+fn set_list(parent: &mut Value, key: &str, items: impl Iterator<Item = Value>) {
+    let items: Vec<_> = items.collect();
     if !items.is_empty() {
         parent[key] = items.into();
     }

@@ -1,12 +1,14 @@
 //! Takes a published `alertmanager.yaml` apart again, and fits a tenant from it to the Alertmanager as it is now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use narthex_api::{Kind, ObjectId};
 use narthex_schema::diagnostic::{Code, Result};
 use narthex_syntax::json::{items, text};
 use serde_json::{Value, json};
 
+use super::offer::Borrowings;
 use super::route::own_namespace;
 use super::{BaseDocument, RouteSettings, Tenant, files, parse};
 use crate::config::Scope;
@@ -14,12 +16,30 @@ use crate::config::loader::Origin;
 use crate::config::loader::alertmanager::MATCHER_LISTS;
 
 const CONTENTS: &str = "# inhibit rules of ";
+const ENDING: &str = "# route that ends of ";
+const BORROWINGS: &str = "# shared receivers of ";
 
-/// Comments for the end of the file. Inhibit rules have no names, so nothing else would tell whose they are.
+/// Comments for the end of the file, with what nothing else would tell: whose the inhibit rules are, which have no
+/// names, which routes are tenants' although they end, and which receivers are copies of the base's.
 pub fn table_of_contents(tenants: &[&Tenant]) -> String {
     let counts: BTreeMap<_, _> =
         tenants.iter().map(|tenant| (&tenant.key, items(&tenant.config["inhibit_rules"]).len())).collect();
-    counts.iter().filter(|(_, count)| **count > 0).map(|(key, count)| format!("{CONTENTS}{key}: {count}\n")).collect()
+    let counts = counts.iter().filter(|(_, count)| **count > 0);
+    let mut lines: Vec<_> = counts.map(|(key, count)| format!("{CONTENTS}{key}: {count}\n")).collect();
+    for tenant @ Tenant { key, borrowings, .. } in tenants {
+        lines.extend(tenant.ends().then(|| format!("{ENDING}{key}\n")));
+        if !borrowings.is_empty() {
+            // Encoded, since a tenant's name for a receiver could otherwise end the comment.
+            lines.push(format!("{BORROWINGS}{key}: {}\n", BASE64_STANDARD.encode(json!(borrowings).to_string())));
+        }
+    }
+    lines.concat()
+}
+
+fn borrowings_in(file: &str) -> BTreeMap<&str, Borrowings> {
+    let noted = file.lines().filter_map(|line| line.strip_prefix(BORROWINGS)?.split_once(": "));
+    let decode = |text| serde_json::from_slice(&BASE64_STANDARD.decode(text).ok()?).ok();
+    noted.filter_map(|(key, text)| Some((key, decode(text)?))).collect()
 }
 
 /// Undoes [`BaseDocument::merge`]. `files` are the other keys of the Secret.
@@ -29,9 +49,10 @@ pub fn take_apart(file: &str, files: BTreeMap<String, Vec<u8>>) -> Option<(BaseD
 
     // A base that is an AlertmanagerConfig has qualified names too.
     let base_key = key_in(&config["route"]["receiver"]).map(str::to_owned);
+    let mut ending: BTreeSet<_> = file.lines().filter_map(|line| line.strip_prefix(ENDING)).collect();
     take_from(&mut config["route"], "routes", |route| {
-        let key =
-            key_in(&route["receiver"]).filter(|key| route["continue"] == true && base_key.as_deref() != Some(key));
+        let key = key_in(&route["receiver"]).filter(|key| base_key.as_deref() != Some(key));
+        let key = key.filter(|key| route["continue"] == true || ending.remove(*key));
         key.map(|key| tenants.insert(key.into(), json!({"route": route}))).is_some()
     });
     for section in ["receivers", "mute_time_intervals"] {
@@ -55,9 +76,16 @@ pub fn take_apart(file: &str, files: BTreeMap<String, Vec<u8>>) -> Option<(BaseD
         None => counts.is_empty() && !tenants.is_empty() && is_confined(rule),
     });
 
-    let tenants = tenants.into_iter().filter_map(|(key, config)| {
+    let mut all_borrowings = borrowings_in(file);
+    let tenants = tenants.into_iter().filter_map(|(key, mut config)| {
+        let borrowings = all_borrowings.remove(&*key).unwrap_or_default();
+        for receiver in config.get_mut("receivers").and_then(Value::as_array_mut).into_iter().flatten() {
+            if borrowings.contains_key(text(&receiver["name"])) {
+                *receiver = json!({"name": receiver["name"]});
+            }
+        }
         let (namespace, name) = key.split_once('/')?;
-        Some((ObjectId::new(Kind::AlertmanagerConfig, namespace, name), Tenant::new(key, config)))
+        Some((ObjectId::new(Kind::AlertmanagerConfig, namespace, name), Tenant::new(key, config, borrowings)))
     });
     Some((BaseDocument { config, files, verbatim: None, is_named: false }, tenants.collect()))
 }
@@ -104,6 +132,12 @@ pub fn tenant(published: &Tenant, id: &ObjectId, settings: &RouteSettings, scope
             ["source_", "target_"].into_iter().for_each(|side| confine(rule, side, id, scope));
         }
     }
+    // A route that has lost a receiver also goes on, so that the base's routes get what they would without it.
+    let borrowings = settings.offer.narrow(&published.borrowings);
+    if published.ends() && (borrowings != published.borrowings || settings.obstacle_to_ending(&id.namespace).is_some())
+    {
+        config["route"]["continue"] = true.into();
+    }
     for (section, taken) in
         [("receivers", &settings.taken_receivers), ("mute_time_intervals", &settings.taken_intervals)]
     {
@@ -117,7 +151,7 @@ pub fn tenant(published: &Tenant, id: &ObjectId, settings: &RouteSettings, scope
     if settings.file_mode.is_some() {
         files::check_tenant(&config, settings, scope)?;
     }
-    Ok(Tenant::new(published.key.clone(), config))
+    Ok(Tenant::new(published.key.clone(), config, borrowings))
 }
 
 fn confine(block: &mut Value, prefix: &str, id: &ObjectId, scope: &Scope) {

@@ -9,6 +9,7 @@ mod global;
 pub(crate) mod interval;
 pub mod kept;
 pub mod matcher;
+mod offer;
 mod receiver;
 mod route;
 pub mod silence;
@@ -24,7 +25,8 @@ use narthex_schema::diagnostic::{Code, Result};
 use narthex_syntax::yaml;
 use serde_json::{Value, json};
 
-pub use self::base::{Base, BaseDocument};
+pub use self::base::{Base, BaseDocument, STAND_IN};
+use self::offer::{Borrowings, Offer};
 use super::loader::alertmanager::Environment;
 pub use super::loader::alertmanager::parse;
 use super::loader::{self, Origin, Program, in_spec_terms};
@@ -38,6 +40,7 @@ pub struct RouteSettings {
     /// The Alertmanager's namespace, where there is one.
     home: Option<Arc<str>>,
     confinement: Confinement,
+    offer: Offer,
     file_mode: Option<FileSystemMode>,
     environment: Environment,
     /// The base's receivers and time intervals whose names have the form of a tenant's.
@@ -80,12 +83,19 @@ pub struct Tenant {
     /// `namespace/name`, by which tenants are ordered.
     key: String,
     config: Value,
+    #[serde(default, skip_serializing_if = "Borrowings::is_empty")]
+    borrowings: Borrowings,
     size: usize,
 }
 
 impl Tenant {
-    fn new(key: String, config: Value) -> Self {
-        Self { key, size: yaml::length(&config), config }
+    fn new(key: String, config: Value, borrowings: Borrowings) -> Self {
+        Self { key, size: yaml::length(&config), config, borrowings }
+    }
+
+    /// Whether an alert that its route takes goes no further.
+    fn ends(&self) -> bool {
+        self.config["route"]["continue"] == false
     }
 
     /// Its bytes as YAML. In the merged file, its route is indented a little further.
@@ -97,13 +107,18 @@ impl Tenant {
 pub fn tenant(object: &Resource, settings: &RouteSettings, scope: &mut Scope) -> Result<Tenant> {
     let confined = settings.confines(&object.id.namespace);
     let spec: AlertmanagerConfigSpec = size::decode(object, scope)?;
-    let mut config = Author { id: &object.id, settings, confined }.config(&spec, scope)?;
+    let author = Author { id: &object.id, settings, confined };
+    let mut config = author.config(&spec, scope)?;
+    let mut borrowings = author.borrowings(&spec.receivers, scope)?;
     if let Some(route) = config.get_mut("route") {
-        if spec.route.is_some_and(|route| route.r#continue == Some(false)) {
-            scope.warn(Code::NoEffect, "route.continue", "is always true here, so that other objects see the alert");
+        let wants_to_end = spec.route.is_some_and(|route| route.r#continue == Some(false));
+        let obstacle = settings.obstacle_to_ending(&object.id.namespace);
+        if let Some(why) = obstacle.filter(|_| wants_to_end) {
+            scope.warn(Code::NoEffect, "route.continue", why);
         }
-        route["continue"] = true.into();
+        route["continue"] = (!wants_to_end || obstacle.is_some()).into();
     } else if let Value::Object(sections) = &mut config {
+        borrowings.clear();
         for (section, field) in [("receivers", "receivers"), ("mute_time_intervals", "muteTimeIntervals")] {
             if sections.shift_remove(section).is_some() {
                 scope.warn(Code::NoEffect, field, "are left out: there is no route to use them");
@@ -114,7 +129,7 @@ pub fn tenant(object: &Resource, settings: &RouteSettings, scope: &mut Scope) ->
     if object.spec.contains("{{") {
         receiver::check_templates(&json!({"receivers": object.decode::<Value>()?["receivers"]}), scope);
     }
-    let tenant = Tenant::new(format!("{}/{}", object.id.namespace, object.id.name), config);
+    let tenant = Tenant::new(format!("{}/{}", object.id.namespace, object.id.name), config, borrowings);
     check_size(&tenant, scope)?;
     check_variables(object, &tenant.config, settings, scope)?;
     Ok(tenant)

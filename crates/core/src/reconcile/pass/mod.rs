@@ -1,5 +1,6 @@
 //! One reconcile, as rounds of planning and writing.
 
+mod extras;
 mod pods;
 mod waiting;
 
@@ -151,6 +152,8 @@ impl<'a> Pass<'a> {
             return false;
         }
         let has_changed_pods = self.write(&desired, &plan, limits, &mut failed);
+        self.keep_budgets(&mut plan);
+        self.end_authentication(&mut plan);
 
         let is_published = has_all_files(&plan, workload) && !failed.iter().any(|stage| *stage <= Stage::SurplusFiles);
         if is_published {
@@ -195,6 +198,7 @@ impl<'a> Pass<'a> {
     /// The plan's objects, with what only the running operator adds.
     fn desired(&self, plan: &Plan, limits: Limits) -> Vec<Generated> {
         let mut desired = plan.objects.clone();
+        desired.retain(|object| object.role != Role::Budget);
         let config = names::config_secret(&self.reconciler.id);
         let is_config = |it: &&mut Generated| matches!(it.role, Role::Config | Role::Support) && it.name() == config;
         desired.iter_mut().filter(is_config).for_each(|secret| limits.record_on(&mut secret.skeleton));

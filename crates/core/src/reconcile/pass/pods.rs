@@ -7,15 +7,23 @@ use crate::plan::{Content, Generated, Owner, Plan, Role, Verdict, Versions};
 use crate::reconcile::cluster::{Error, Key, Run};
 use crate::reconcile::rollout::Limits;
 use crate::reconcile::{Situation, stateful_set};
+use crate::workload::auth;
 
 impl Pass<'_> {
     /// A shard that is kept for its data mounts the same files as the others, so it follows their version and mounts.
+    /// It also asks for a password when they do.
     pub(super) fn retained_shards(&self, plan: &Plan) -> Vec<Generated> {
         let workload = self.workload();
         let mut outdated = self.reconciler.controllers(workload, self.observed);
+        let auth_file = |set: &Generated| auth::mounted_file(&set.skeleton["spec"]["template"]["spec"]);
+        let wanted_file = plan.with_role(Role::Pods).next().and_then(auth_file);
         outdated.retain(|it| {
+            let mut stored = self.reconciler.store.owned(Role::Pods).filter(|(_, key, _)| key.name == it.name);
+            let has_other_auth = stored.any(|(.., stored)| auth_file(&stored.object) != wanted_file);
             let has_other_version = it.version != Some(workload.version) && !workload.sets_version_label();
-            it.shard >= workload.shards() && !it.is_deleting && (has_other_version || it.mounts != plan.mounts)
+            it.shard >= workload.shards()
+                && !it.is_deleting
+                && (has_other_version || has_other_auth || it.mounts != plan.mounts)
         });
         let Some(larger) = outdated.last().and_then(|last| workload.with_shards(last.shard + 1)) else {
             return Vec::new();

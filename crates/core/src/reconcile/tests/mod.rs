@@ -1,8 +1,10 @@
 //! Tables for each decision. `simulation` tests them together.
 
+mod auth;
 mod holds;
 mod kept;
 mod narrowing;
+mod offer;
 mod overrides;
 mod rollout;
 mod split;

@@ -39,7 +39,8 @@ impl Author<'_> {
             ("wechat", list(scope, "wechatConfigs", &receiver.wechat_configs, chat::wechat)),
         ];
         let outcomes = lists.map(|(name, list)| list.map(|list| _ = out.set(&format!("{name}_configs"), list)));
-        first_error(outcomes, scope).map(|()| out)
+        first_error(outcomes, scope)?;
+        self.check_shared(receiver, &out, scope).map(|()| out)
     }
 }
 
