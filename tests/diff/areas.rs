@@ -65,7 +65,7 @@ fn judges_each_object_and_tells_the_steps_in_order() {
     );
     let steps: Vec<_> =
         items(&report["steps"]).iter().map(|step| step["text"].as_str().unwrap().split(' ').next().unwrap()).collect();
-    assert_eq!(steps, ["Back", "Change", "Move", "If", "Grant", "Apply", "Apply"]);
+    assert_eq!(steps, ["Back", "Change", "Move", "Store", "Grant", "Apply", "Apply"]);
     assert_eq!(report["rollback"]["open"], false);
 }
 
@@ -119,10 +119,27 @@ fn a_new_storage_version_closes_the_way_back_and_dropping_the_old_one_is_critica
     let both = between(&old, &crd("{name: v1}, {name: v2, storage: true}"), &[]);
     assert_eq!((&both["failed"], &both["rollback"]["open"]), (&json!(false), &json!(false)));
     assert!(
-        items(&both["steps"]).last().unwrap()["commands"][1].as_str().unwrap().contains(r#""storedVersions":["v2"]"#)
+        items(&both["steps"]).last().unwrap()["commands"][0].as_str().unwrap().contains(r#""storedVersions":["v2"]"#)
     );
     let dropped = between(&old, &crd("{name: v2, storage: true}"), &[]);
     assert!(changes(&dropped, "crd").contains(&"critical stored-version-removed a.b v1".into()));
+    let last = items(&dropped["steps"]).last().unwrap()["text"].as_str().unwrap();
+    assert!(last.starts_with("Do not upgrade directly") && last.contains("has A in v1 and stores it in v2"), "{last}");
+
+    // Without its webhook, a CRD would only prune what is still stored in an earlier version.
+    let plain = crd("{name: v1}, {name: v2, storage: true}");
+    let converting = plain.replace("spec: {", "spec: {conversion: {strategy: Webhook}, ");
+    assert!(between(&converting, &plain, &[])["steps"].to_string().contains("Store every object again"));
+}
+
+#[test]
+fn a_release_has_the_version_of_its_operator() {
+    let exporter = "kind: DaemonSet\nmetadata: {name: exporter}\nspec: {template: {spec: {containers: [{image: 'a:v9.9.9'}]}}}\n---\n";
+    let version = |release: String| between(&release, &release, &[])["releases"][0]["new"]["version"].take();
+    let operator = crate::fixture("old/release.yaml");
+    assert_eq!(version(format!("{exporter}{}{operator}", exporter.replace("exporter", "other"))), "1.2.0");
+    assert_eq!(version(format!("{exporter}{}", operator.split_once("---\n").unwrap().1)), "1.2.0");
+    assert_eq!(version(format!("{exporter}{}", exporter.replace("9.9.9", "8.8.8"))), Value::Null);
 }
 
 #[test]

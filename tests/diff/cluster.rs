@@ -19,7 +19,7 @@ pub fn shared() -> &'static Cluster {
 
 /// The cluster with the old release and its objects, and a kubeconfig with the contexts `scan` (the example's
 /// service account) and `nosy` (which may list only CRDs).
-fn installed() -> &'static str {
+pub fn installed() -> &'static str {
     static KUBECONFIG: LazyLock<String> = LazyLock::new(|| {
         let cluster = shared();
         let apply = |manifests: &str| {
@@ -82,6 +82,7 @@ fn stored_objects_are_read_page_by_page_with_the_version_of_their_manifests() {
     assert_eq!(found.len(), 504);
     // The cluster tells that v1beta1 was never stored.
     assert!(!report["steps"].to_string().contains("storedVersions"));
+    assert!(report["steps"][0]["commands"].to_string().contains(" --context=scan get "));
 }
 
 #[test]
@@ -114,6 +115,15 @@ fn two_contexts_are_compared_as_wholes() {
     assert_eq!(report["releases"][0]["new"]["source"], "cluster:scan");
 }
 
+/// Joins a proxy's client to the API server.
+pub fn splice(client: &TcpStream) {
+    let server = TcpStream::connect("127.0.0.1:6443").unwrap();
+    for (from, to) in [(client, &server), (&server, client)] {
+        let [mut from, mut to] = [from, to].map(|stream| stream.try_clone().unwrap());
+        thread::spawn(move || copy(&mut from, &mut to));
+    }
+}
+
 /// An HTTP proxy on loopback, which leads to the API server alone. Returns its URL, and each request's first line.
 fn proxy() -> (String, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -123,11 +133,7 @@ fn proxy() -> (String, mpsc::Receiver<String>) {
             let head = BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
             requests.send(head.collect::<Vec<_>>().remove(0)).unwrap();
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            let server = TcpStream::connect("127.0.0.1:6443").unwrap();
-            for (from, to) in [(&client, &server), (&server, &client)] {
-                let [mut from, mut to] = [from, to].map(|stream| stream.try_clone().unwrap());
-                thread::spawn(move || copy(&mut from, &mut to));
-            }
+            splice(&client);
         }
     });
     (url, seen)

@@ -2,12 +2,15 @@
 
 mod areas;
 mod cluster;
+mod dependencies;
 mod generate;
+mod kubeconfigs;
 mod monitoring;
 mod notify;
 mod reports;
 mod server;
 mod sources;
+mod steps;
 #[path = "../support/mod.rs"]
 pub mod support;
 

@@ -63,10 +63,14 @@ impl Server {
     }
 
     fn dry_run(&self, object: &Value, group: &str) -> (u16, Value) {
+        self.dry_run_in("v1", object, group)
+    }
+
+    fn dry_run_in(&self, version: &str, object: &Value, group: &str) -> (u16, Value) {
         let mut object = object.clone();
-        object["apiVersion"] = format!("{group}/v1").into();
+        object["apiVersion"] = format!("{group}/{version}").into();
         let plural = object["kind"].as_str().unwrap().to_lowercase();
-        self.call("POST", &format!("/apis/{group}/v1/{plural}?dryRun=All&fieldValidation=Ignore"), Some(&object))
+        self.call("POST", &format!("/apis/{group}/{version}/{plural}?dryRun=All&fieldValidation=Ignore"), Some(&object))
     }
 }
 
@@ -160,9 +164,11 @@ fn round(server: &Server, seed: u64, tally: &mut BTreeMap<&str, usize>) {
             )
         };
         assert_eq!(ours_before["outcome"], if old_code == 201 { "ok" } else { "refused" }, "{}", context());
+        let storage_refuses = || items(new_versions).len() > 1 && server.dry_run_in("v2", &after, &groups[1]).0 != 201;
         let expected = match new_code {
             _ if old_code != 201 => "refused before",
             201 if loses(&object["spec"], &before["spec"], &after["spec"]) => "pruned",
+            201 if storage_refuses() => "refused",
             201 => "ok",
             404 => "version-not-served",
             _ => "refused",

@@ -82,8 +82,11 @@ fn a_bundle_stands_for_what_olm_installs() {
         write(&folder, &format!("{version}/metadata/annotations.yaml"), "annotations: {a: b}");
         write(&folder, &format!("{version}/manifests/csv.json"), csv.to_string()).replace("manifests/csv.json", "")
     };
+    let (old, new) = (bundle("1.0.0", &["get", "list"], "Ignore", &["--a1"]), bundle("1.1.0", &["get"], "Fail", &[]));
+    let steps = report(&[&old, &new])["steps"].to_string();
+    assert!(steps.contains("InstallPlan") && !steps.contains("Apply"), "{steps}");
     assert_eq!(
-        breaking(&[&bundle("1.0.0", &["get", "list"], "Ignore", &["--a1"]), &bundle("1.1.0", &["get"], "Fail", &[])]),
+        breaking(&[&old, &new]),
         [
             "breaking fails-closed w.v1.1.0 m.w/failurePolicy",
             "breaking flag-removed w --a1",

@@ -22,7 +22,7 @@ pub struct Finding {
     pub message: String,
     /// The object and field, which identify the finding when its line moves.
     pub subject: String,
-    pub location: Option<Location>,
+    pub location: Location,
     /// Why the finding was accepted.
     pub suppressed: Option<String>,
 }
@@ -52,21 +52,26 @@ pub fn log(command: &str, findings: &[Finding]) -> String {
 }
 
 fn result(finding: &Finding) -> Value {
-    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": finding.subject}]});
-    if let Some(Location { file, line, column }) = &finding.location {
-        location["physicalLocation"] =
-            json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line, "startColumn": column}});
-    }
+    let Location { file, line, column } = &finding.location;
+    let location = json!({
+        "logicalLocations": [{"fullyQualifiedName": finding.subject}],
+        "physicalLocation": {"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line, "startColumn": column}},
+    });
+    // GitHub ignores `suppressions`, and would fail a pull request for an error that was accepted.
+    let (level, message) = match &finding.suppressed {
+        Some(reason) => (Level::Note, format!("{} Accepted: {reason}", finding.message)),
+        None => (finding.level, finding.message.clone()),
+    };
     let fingerprint = sha256_hex(format!("{}\0{}", finding.rule, finding.subject).as_bytes());
     let mut result = json!({
         "ruleId": finding.rule,
-        "level": match finding.level {
+        "level": match level {
             Level::Note => "note",
             Level::Warning => "warning",
             Level::Error => "error",
         },
         // Brackets would otherwise start a link.
-        "message": {"text": finding.message.replace("](", "\\](")},
+        "message": {"text": message.replace("](", "\\](")},
         "locations": [location],
         "partialFingerprints": {"subject/v1": fingerprint},
     });

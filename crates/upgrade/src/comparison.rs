@@ -10,7 +10,7 @@ use super::contents::{CRD, Release};
 use super::metrics::{self, Metrics};
 use super::objects::{Judge, Verdict};
 use super::report::{Report, Sides};
-use super::steps::Upgrade;
+use super::steps::{Script, Upgrade};
 use super::{behaviour, crd, installed, monitoring, rbac, version, webhook, workload};
 
 /// One operator before and after.
@@ -112,16 +112,19 @@ impl<'a> Stored<'a> {
         }
     }
 
-    pub fn into_report(self) -> Report {
+    /// `kubectl_flags` name the cluster in the commands of the steps.
+    pub fn into_report(self, kubectl_flags: &[String]) -> Report {
         let mut report = Report { judged_objects: self.skipped.is_some(), ..Report::default() };
-        for (comparison, (_, verdicts)) in self.comparisons.iter().zip(self.judges) {
+        for ((comparison, (_, verdicts)), number) in self.comparisons.iter().zip(self.judges).zip(1..) {
             let Comparison { old, new, .. } = comparison;
             let changes = comparison.changes(&mut report.notes);
             let (upgrade, judged) = (Upgrade::new(old, new), self.skipped.map(|_| verdicts.as_slice()));
             report.rollback.reasons.extend(upgrade.obstacles_to_rollback(&changes, judged));
             // A change of someone's monitoring upgrades no operator.
             let is_upgrade = monitoring::has_crds(old, new) || !monitoring::is_compared(old, new);
-            report.steps.extend(upgrade.steps(&changes, judged).into_iter().filter(|_| is_upgrade).map(|mut step| {
+            let folder = if self.comparisons.len() > 1 { format!("upgrade-{number}") } else { "upgrade".into() };
+            let steps = upgrade.steps(&changes, judged, Script::new(folder, kubectl_flags));
+            report.steps.extend(steps.into_iter().filter(|_| is_upgrade).map(|mut step| {
                 if self.comparisons.len() > 1 {
                     step.text = format!("{}: {}", new.label, step.text);
                 }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use narthex_api::GROUP;
 use narthex_core::sarif::Location;
 use narthex_syntax::image::ImageReference;
-use narthex_syntax::json::{items, name, text};
+use narthex_syntax::json::{items, name, text, texts};
 use narthex_syntax::version::Version;
 use serde_json::Value;
 
-use super::olm;
+use super::{installed, olm};
 
 pub const CRD: &str = "CustomResourceDefinition";
 pub const WORKLOADS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
@@ -23,6 +23,8 @@ pub struct Release {
     pub label: String,
     pub version: Option<Version>,
     pub objects: Vec<Value>,
+    /// Whether OLM installs it.
+    pub is_bundle: bool,
     /// Where objects are written, by name.
     pub locations: HashMap<String, Location>,
     /// For a cluster, the kinds that were read: nothing is known of the others.
@@ -39,6 +41,7 @@ impl Release {
         for object in objects.into_iter().filter(is_object) {
             if object["kind"] == "ClusterServiceVersion" {
                 release.version = Version::parse(text(&object["spec"]["version"]));
+                release.is_bundle = true;
                 release.objects.extend(olm::installed_by(&object));
             } else {
                 release.objects.push(object);
@@ -56,10 +59,15 @@ impl Release {
         self.read_kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind))
     }
 
-    /// The version that most of its workloads have, or else that of its CRDs.
+    /// The version that most of its operators have, or else that of its CRDs. A chart may bundle other programs.
     fn guess_version(&self) -> Option<Version> {
-        let versions: Vec<_> = self.of(&WORKLOADS).into_iter().filter_map(version_of).collect();
-        let commonest = versions.iter().rev().max_by_key(|one| versions.iter().filter(|other| other == one).count());
+        let (operators, others): (Vec<_>, Vec<_>) =
+            self.of(&WORKLOADS).into_iter().partition(|it| self.is_operator(it));
+        let workloads = if operators.is_empty() { others } else { operators };
+        let versions: Vec<_> = workloads.into_iter().filter_map(version_of).collect();
+        let count = |one: &Version| versions.iter().filter(|other| *other == one).count();
+        let commonest =
+            versions.iter().find(|one| versions.iter().all(|other| other == *one || count(other) < count(one)));
         commonest.copied().or_else(|| {
             let marks = self.of(&[CRD]).into_iter().flat_map(|crd| {
                 ["labels", "annotations"]
@@ -69,6 +77,19 @@ impl Release {
             marks
                 .filter(|(key, _)| key.ends_with("version") && !key.starts_with("controller-gen"))
                 .find_map(|(_, value)| Version::parse_dotted(text(value)))
+        })
+    }
+
+    /// Whether a workload may write to the release's custom resources, or to any if their CRDs come separately.
+    fn is_operator(&self, workload: &Value) -> bool {
+        let crds = self.of(&[CRD]);
+        let is_custom = |group: &str| match crds.is_empty() {
+            true => group.contains('.') && !group.ends_with(".k8s.io"),
+            false => crds.iter().any(|crd| crd["spec"]["group"] == group),
+        };
+        installed::access_of(self, &[workload]).iter().flat_map(|role| items(&role["rules"])).any(|rule| {
+            texts(&rule["apiGroups"]).any(is_custom)
+                && texts(&rule["verbs"]).any(|verb| ["*", "update", "patch"].contains(&verb))
         })
     }
 }

@@ -96,7 +96,7 @@ fn runs_as(workload: &Value, binding: &Value, subject: &Value) -> bool {
 }
 
 /// The bindings of these workloads, without their other subjects, and the roles that are not Kubernetes' own.
-fn access_of(cluster: &Release, workloads: &[&Value]) -> Vec<Value> {
+pub fn access_of(cluster: &Release, workloads: &[&Value]) -> Vec<Value> {
     let mut bindings = Vec::new();
     for binding in cluster.of(&BINDINGS) {
         let is_ours = |subject: &&Value| workloads.iter().any(|workload| runs_as(workload, binding, subject));

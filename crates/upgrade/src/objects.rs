@@ -50,6 +50,11 @@ pub struct Verdict {
     pub accepted: Option<String>,
     #[serde(skip)]
     pub location: Option<narthex_core::sarif::Location>,
+    /// Whether the upgrade refuses or drops one of its fields, whatever becomes of its API version.
+    #[serde(skip)]
+    pub needs_an_edit: bool,
+    #[serde(skip)]
+    pub loses_values: bool,
 }
 
 #[derive(Serialize)]
@@ -96,20 +101,26 @@ impl<'a> Judge<'a> {
             already_refused: false,
             accepted: None,
             location: None,
+            needs_an_edit: false,
+            loses_values: false,
         };
         let is_dropped = |version: &String| {
             old.is_some_and(|old| old.definition.served(version).is_some())
                 && new.is_none_or(|new| new.definition.served(version).is_none())
         };
         let dropped = applied_versions(object).into_iter().find(is_dropped);
-        let Some(after) = new.filter(|_| dropped.is_none()).and_then(|new| new.admit(version, object)) else {
-            verdict.outcome = Outcome::VersionNotServed;
+        let before = || old.and_then(|old| old.admit(version, object));
+        let admitted = new.and_then(|new| new.admit(version, object));
+        let is_served = admitted.is_some() && dropped.is_none();
+        let after = admitted.or_else(|| new?.inherit(old?, version, before()?));
+        if let Some(after) = after.filter(|after| !after.is_clean()) {
+            verdict.weigh(before().unwrap_or_default(), after);
+        }
+        if !is_served {
+            (verdict.outcome, verdict.already_refused) = (Outcome::VersionNotServed, false);
+            verdict.path.clear();
             let message = format!("{group}/{} is not served", dropped.as_deref().unwrap_or(version));
-            verdict.problems.push(Problem { path: String::new(), message });
-            return Some(verdict);
-        };
-        if !after.lost.is_empty() || !after.problems.is_empty() {
-            verdict.weigh(old.and_then(|old| old.admit(version, object)).unwrap_or_default(), after);
+            verdict.problems.insert(0, Problem { path: String::new(), message });
         }
         Some(verdict)
     }
@@ -118,6 +129,11 @@ impl<'a> Judge<'a> {
 impl Verdict {
     fn weigh(&mut self, before: Admission, mut after: Admission) {
         after.lost.retain(|path| !before.lost.iter().any(|already| is_within(path, already)));
+        // What the same storage version refused before has done no harm, and the upgrade does not migrate it.
+        after.in_storage.retain(|problem| !before.in_storage.contains(problem));
+        // The server takes such an object and drops its values, and that loss is what the gate must hear of.
+        let beside_loss = if after.lost.is_empty() { Vec::new() } else { std::mem::take(&mut after.in_storage) };
+        after.problems.extend(after.in_storage);
         let (errors, unchecked): (Vec<_>, Vec<_>) = after.problems.into_iter().partition(Diagnostic::is_error);
         let (known, fresh): (Vec<_>, Vec<_>) = errors.into_iter().partition(|error| before.problems.contains(error));
         (self.outcome, self.already_refused) = match (fresh.is_empty(), after.lost.is_empty(), known.is_empty()) {
@@ -126,10 +142,15 @@ impl Verdict {
             (_, _, false) => (Outcome::Refused, true),
             _ => (Outcome::Ok, false),
         };
+        (self.needs_an_edit, self.loses_values) = (self.is_hit(), !after.lost.is_empty());
         let problem = |Diagnostic { path, message, .. }| Problem { path, message };
         let lost = after.lost.into_iter().map(|path| Problem { path, message: "is dropped at the next write".into() });
-        self.problems =
-            fresh.into_iter().map(problem).chain(lost).chain(known.into_iter().chain(unchecked).map(problem)).collect();
+        self.problems = fresh
+            .into_iter()
+            .map(problem)
+            .chain(lost)
+            .chain(beside_loss.into_iter().chain(known).chain(unchecked).map(problem))
+            .collect();
         if self.outcome != Outcome::Ok {
             self.path = self.problems.first().map(|problem| problem.path.clone()).unwrap_or_default();
         }
@@ -148,10 +169,34 @@ fn applied_versions(object: &Value) -> Vec<String> {
     sources.filter_map(|source| Some(text(&source["apiVersion"]).split_once('/')?.1.into())).collect()
 }
 
+/// An object on its way into storage.
 #[derive(Default)]
 struct Admission {
+    /// Pruned and defaulted.
+    object: Value,
+    /// Only what its author set. Pruning a null or a default loses nothing.
+    values: Value,
     lost: Vec<String>,
     problems: Vec<Diagnostic>,
+    /// What only the storage version refuses. The server lets that in, but not a restore in that version.
+    in_storage: Vec<Diagnostic>,
+}
+
+impl Admission {
+    fn is_clean(&self) -> bool {
+        self.lost.is_empty() && self.problems.is_empty() && self.in_storage.is_empty()
+    }
+
+    /// Prunes and defaults the object for a version, and returns what that version refuses.
+    fn fit(&mut self, version: &ApiVersion, schema: &Schema) -> Vec<Diagnostic> {
+        self.lost.extend(schema.prune(&mut self.values).into_iter().map(|unknown| unknown.path));
+        schema.prune(&mut self.object);
+        schema.apply_defaults(&mut self.object);
+        let mut problems = schema.validate(&self.object);
+        // The server drops a status, and the default for one, before it validates a new object.
+        problems.retain(|problem| !(version.has_status() && is_within(&problem.path, "status")));
+        problems
+    }
 }
 
 struct Crd<'a> {
@@ -171,27 +216,39 @@ impl<'a> Crd<'a> {
         Some((version, schema.get_or_init(|| Schema::new(&version.schema))))
     }
 
-    /// Creates the object in this version. It is validated in that one alone, and pruned again to be stored.
+    /// Creates the object in this version, and stores it.
     fn admit(&self, version: &str, object: &Value) -> Option<Admission> {
         let (version, schema) = self.schema(|each| each.name == version && each.served)?;
         let mut object = object.clone();
         if let Some(fields) = object.as_object_mut().filter(|_| version.has_status()) {
             fields.remove("status");
         }
-        // Pruning a null loses nothing, so those go first.
-        let mut values = without_nulls(&object);
-        let mut lost = schema.prune(&mut values);
+        let mut admission = Admission { values: without_nulls(&object), object, ..Admission::default() };
+        admission.problems = admission.fit(version, schema);
         if !version.storage && !self.definition.converts_by_webhook() {
-            lost.extend(
-                self.schema(|each| each.storage).into_iter().flat_map(|(_, storage)| storage.prune(&mut values)),
-            );
+            self.store(&mut admission);
         }
-        schema.prune(&mut object);
-        schema.apply_defaults(&mut object);
-        let mut problems = schema.validate(&object);
-        // The server drops a status, and the default for one, before it validates a new object.
-        problems.retain(|problem| !(version.has_status() && is_within(&problem.path, "status")));
-        Some(Admission { lost: lost.into_iter().map(|unknown| unknown.path).collect(), problems })
+        Some(admission)
+    }
+
+    /// Takes over what the old CRD stored from a version that is no longer served. None if a webhook has a hand in it.
+    fn inherit(&self, old: &Crd, version: &str, mut stored: Admission) -> Option<Admission> {
+        let was_converted = old.definition.converts_by_webhook() && !old.definition.version(version)?.storage;
+        (!was_converted && !self.definition.converts_by_webhook()).then(|| {
+            self.store(&mut stored);
+            stored
+        })
+    }
+
+    fn store(&self, admission: &mut Admission) {
+        let Some((storage, schema)) = self.schema(|each| each.storage) else { return };
+        admission.object["apiVersion"] = format!("{}/{}", self.definition.group(), storage.name).into();
+        let mut problems = admission.fit(storage, schema);
+        problems.retain(|problem| !admission.problems.contains(problem));
+        problems
+            .iter_mut()
+            .for_each(|problem| problem.message += &format!(", in the storage version {}", storage.name));
+        admission.in_storage = problems;
     }
 }
 

@@ -194,17 +194,26 @@ impl Args {
         if let Some(cluster) = cluster {
             cluster.stored_objects(&crds, &mut |object| stored.add(object, &|_| None))?;
         }
-        let mut report = stored.into_report();
+        let mut report = stored.into_report(&self.kubectl_flags());
         report.notes.extend(notes);
         Ok(report)
     }
 
-    fn cluster_of_objects(&self) -> Result<Cluster> {
-        let context = match (&self.connection.context, self.source(&self.old)) {
+    /// The context of the cluster that is to be upgraded.
+    fn context(&self) -> Option<String> {
+        match (&self.connection.context, self.source(&self.old)) {
             (None, Source::Cluster(context)) => context,
             (context, _) => context.clone(),
-        };
-        Cluster::connect(self.connection.kubeconfig.as_deref(), context.as_deref())
+        }
+    }
+
+    fn cluster_of_objects(&self) -> Result<Cluster> {
+        Cluster::connect(self.connection.kubeconfig.as_deref(), self.context().as_deref())
+    }
+
+    fn kubectl_flags(&self) -> Vec<String> {
+        let kubeconfig = self.connection.kubeconfig.as_ref().map(|file| format!("--kubeconfig={}", file.display()));
+        kubeconfig.into_iter().chain(self.context().map(|context| format!("--context={context}"))).collect()
     }
 }
 

@@ -146,7 +146,7 @@ impl Finding {
             level: if diagnostic.is_error() { sarif::Level::Error } else { sarif::Level::Warning },
             message: self.sentence(),
             subject: format!("{object} {}", diagnostic.path).trim_end().into(),
-            location: Some(sarif::Location { file: place.file.clone(), line: place.line, column: place.column }),
+            location: sarif::Location { file: place.file.clone(), line: place.line, column: place.column },
             suppressed: None,
         }
     }

@@ -78,6 +78,11 @@ impl<'a> Definition<'a> {
         self.versions.iter().find(|version| version.storage)
     }
 
+    /// The version in which objects are read: the one that they are stored in, if that is served.
+    pub fn fullest(&self) -> Option<&ApiVersion<'a>> {
+        self.versions.iter().filter(|version| version.served).max_by_key(|version| version.storage)
+    }
+
     /// Without a webhook, the server converts by changing `apiVersion` and pruning.
     pub fn converts_by_webhook(&self) -> bool {
         self.spec["conversion"]["strategy"] == "Webhook"

@@ -135,7 +135,7 @@ fn schemas(old: &Definition, new: &Definition) -> Vec<Change> {
         let after = new.version(before.name).filter(|after| after.served || after.storage);
         let mut found = after.map_or_else(Vec::new, |after| between(old.name, before, after));
         if after.is_some() || before.storage {
-            found.extend(lost_in_storage(old, new, before, &found));
+            found.extend(in_storage(old, new, before, &found));
         }
         for change in found {
             let key = (change.rule.name, change.path.clone(), change.message.clone());
@@ -160,19 +160,26 @@ fn between(subject: &str, old: &ApiVersion, new: &ApiVersion) -> Vec<Change> {
     found
 }
 
-/// The fields of this version that the old storage version could hold, and the new one prunes.
-fn lost_in_storage(old: &Definition, new: &Definition, version: &ApiVersion, reported: &[Change]) -> Vec<Change> {
+/// What the old storage version took from this version, and the new one prunes or refuses.
+fn in_storage(old: &Definition, new: &Definition, version: &ApiVersion, reported: &[Change]) -> Vec<Change> {
     let Some(storage) = new.storage().filter(|storage| storage.name != version.name) else { return Vec::new() };
     let unchanged = old.storage().is_some_and(|before| before.name == storage.name);
     if unchanged && new.converts_by_webhook() {
         return Vec::new();
     }
     let does_not_fit = |change: &Change| loses_data(change) || change.rule.name == TYPE_CHANGED.name;
+    // A webhook may fill in or rewrite any value. A storage version that stays is compared with itself.
+    let is_refused = |change: &Change| change.is_breaking() && !unchanged && !new.converts_by_webhook();
     let before = old.storage().filter(|_| !old.converts_by_webhook()).map(|before| between(old.name, version, before));
-    let known: Vec<_> = before.iter().flatten().chain(reported).filter(|change| does_not_fit(change)).collect();
-    let mut lost = between(old.name, version, storage);
-    lost.retain(|change| does_not_fit(change) && !known.iter().any(|known| is_within(&change.path, &known.path)));
-    for change in &mut lost {
+    let is_known = |change: &Change| {
+        before.iter().flatten().chain(reported).any(|known| match does_not_fit(known) {
+            true => is_within(&change.path, &known.path),
+            false => (&known.path, &known.message) == (&change.path, &change.message),
+        })
+    };
+    let mut found = between(old.name, version, storage);
+    found.retain(|change| (does_not_fit(change) || is_refused(change)) && !is_known(change));
+    for change in &mut found {
         change.message = format!("{} in the storage version {}", change.message, storage.name);
         if new.converts_by_webhook() {
             change.rule = FIELD_LEFT_TO_CONVERSION;
@@ -180,5 +187,5 @@ fn lost_in_storage(old: &Definition, new: &Definition, version: &ApiVersion, rep
             change.rule = FIELD_NOT_STORED;
         }
     }
-    lost
+    found
 }

@@ -77,6 +77,9 @@ crate::change::rules! {
     DEFAULT_CHANGED: Warning,
         "Objects that leave the field out get another value, when they are next read or applied.",
         "Set the field where the old behaviour matters.";
+    EMPTY_DEFAULT_CHANGED: Info,
+        "An empty string or list takes the place of a missing one, or the reverse. Operators seldom tell them apart.",
+        "Nothing.";
     MERGING_CHANGED: Warning,
         "Server-side apply merges the field differently when several managers set it.",
         "Let one manager own the field.";

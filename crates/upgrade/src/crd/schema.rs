@@ -31,11 +31,15 @@ pub fn compare(path: &str, old: &Value, new: &Value, log: &mut Log) {
         (false, true) => log.add(VALUES_WIDENED, path, "null is now kept"),
         _ => {}
     }
+    // Not so `false` and `0`, which often mean something else than a field that is left out.
+    let is_empty = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
+    let rule =
+        if is_empty(&old["default"]) && is_empty(&new["default"]) { EMPTY_DEFAULT_CHANGED } else { DEFAULT_CHANGED };
     match (&old["default"], &new["default"]) {
         (before, after) if before == after => {}
-        (Value::Null, after) => log.add(DEFAULT_CHANGED, path, format!("default {} added", brief(after))),
-        (before, Value::Null) => log.add(DEFAULT_CHANGED, path, format!("default {} removed", brief(before))),
-        (before, after) => log.add(DEFAULT_CHANGED, path, format!("default {} -> {}", brief(before), brief(after))),
+        (Value::Null, after) => log.add(rule, path, format!("default {} added", brief(after))),
+        (before, Value::Null) => log.add(rule, path, format!("default {} removed", brief(before))),
+        (before, after) => log.add(rule, path, format!("default {} -> {}", brief(before), brief(after))),
     }
     values::compare(path, old, new, log);
     cel::compare(path, old, new, log);

@@ -67,7 +67,7 @@ impl std::fmt::Display for Sides {
 }
 
 impl Report {
-    /// Leaves out harmless changes and folds long lists, unless `all` is set. The other formats are whole.
+    /// Leaves out harmless changes and folds long lists of warnings, unless `all` is set. The other formats are whole.
     pub fn to_text(&self, all: bool, coloured: bool) -> String {
         text::render(&View::new(self), all, coloured)
     }

@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::view::{Group, View};
+use super::view::{Group, Object, View};
 use crate::change::Severity;
 
 const PATHS_SHOWN: usize = 3;
@@ -24,10 +24,13 @@ pub fn render(view: &View, all: bool, coloured: bool) -> String {
     }
     if !view.objects.is_empty() {
         page.heading(bold, "Objects");
-        page.some(2, &view.objects, OBJECTS_SHOWN, |page, object| {
+        let hits = view.objects.iter().filter(|object| is_hit(object)).count();
+        page.some(2, &view.objects, hits.max(OBJECTS_SHOWN), |page, object| {
             let remark = object.remark.as_ref().map(|remark| format!(" ({remark})")).unwrap_or_default();
             page.line(2, plain, &format!("{}: {}{remark}", object.subject, object.outcome.id()));
-            page.some(6, &object.problems, PATHS_SHOWN, |page, problem| page.line(6, plain, problem));
+            page.some(6, &object.problems, limit(is_hit(object), PATHS_SHOWN), |page, problem| {
+                page.line(6, plain, problem)
+            });
         });
     }
     if !view.steps.is_empty() {
@@ -45,6 +48,15 @@ pub fn render(view: &View, all: bool, coloured: bool) -> String {
         page.line(0, plain.dimmed(), "--all lists every change.");
     }
     page.text
+}
+
+fn is_hit(object: &Object) -> bool {
+    object.verdict.is_hit() && object.verdict.accepted.is_none()
+}
+
+/// What breaks is never folded away.
+fn limit(breaks: bool, usual: usize) -> usize {
+    if breaks { usize::MAX } else { usual }
 }
 
 fn colour(severity: Severity) -> Style {
@@ -69,7 +81,7 @@ impl Page {
     }
 
     fn some<T>(&mut self, indent: usize, items: &[T], limit: usize, show: impl Fn(&mut Self, &T)) {
-        let shown = if self.all || items.len() == limit + 1 { items.len() } else { limit };
+        let shown = if self.all || items.len().saturating_sub(limit) == 1 { items.len() } else { limit };
         items.iter().take(shown).for_each(|item| show(self, item));
         if items.len() > shown {
             self.line(indent, Style::new().dimmed(), &format!("and {} more", items.len() - shown));
@@ -85,11 +97,12 @@ impl Page {
         if !group.quiet {
             self.line(2, Style::new().dimmed(), &format!("To do: {}", group.advice));
         }
-        self.some(2, &group.entries, ENTRIES_SHOWN, |page, entry| match entry.paths.as_slice() {
+        let breaks = group.severity >= Severity::Breaking;
+        self.some(2, &group.entries, limit(breaks, ENTRIES_SHOWN), |page, entry| match entry.paths.as_slice() {
             [path] => page.line(2, Style::new(), &format!("- {} {path}: {}", entry.subject, entry.message)),
             paths => {
                 page.line(2, Style::new(), &format!("- {}: {}", entry.subject, entry.message));
-                page.some(6, paths, PATHS_SHOWN, |page, path| page.line(6, Style::new(), path));
+                page.some(6, paths, limit(breaks, PATHS_SHOWN), |page, path| page.line(6, Style::new(), path));
             }
         });
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Report;
 use crate::change::{Change, Severity};
 use crate::objects::{Outcome, Verdict};
-use crate::steps::{Rollback, Step};
+use crate::steps::Rollback;
 
 #[derive(Serialize)]
 pub struct View<'a> {
@@ -17,8 +17,14 @@ pub struct View<'a> {
     /// Those that are not plainly fine.
     pub objects: Vec<Object<'a>>,
     pub rollback: &'a Rollback,
-    pub steps: &'a [Step],
+    pub steps: Vec<Step<'a>>,
     pub notes: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct Step<'a> {
+    pub text: &'a str,
+    pub commands: Vec<String>,
 }
 
 /// The changes of one kind.
@@ -67,7 +73,7 @@ impl<'a> View<'a> {
             groups: groups(&report.changes),
             objects,
             rollback: &report.rollback,
-            steps: &report.steps,
+            steps: report.steps.iter().map(|step| Step { text: &step.text, commands: step.lines() }).collect(),
             notes: &report.notes,
         }
     }

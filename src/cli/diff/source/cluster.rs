@@ -75,8 +75,7 @@ impl Cluster {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} objects, {wide_msg}")?;
         let progress = ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
         for crd in crds.iter().map(Definition::new) {
-            let served = crd.versions.iter().filter(|version| version.served);
-            let Some(version) = served.max_by_key(|version| version.storage) else { continue };
+            let Some(version) = crd.fullest() else { continue };
             progress.set_message(crd.name.to_owned());
             let listed = self.list(
                 &format!("apis/{}/{}/{}", crd.group(), version.name, crd.plural()),

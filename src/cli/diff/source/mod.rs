@@ -1,19 +1,22 @@
 //! Where releases come from: files, charts, Kustomize folders, git revisions and clusters.
 
 mod cluster;
+mod dependencies;
 mod git;
+mod locations;
 mod tools;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use narthex_core::sarif::Location;
 use narthex_syntax::json::name;
-use narthex_syntax::manifest::{Cursor, File, Locator, Origin};
+use narthex_syntax::manifest::File;
 use narthex_upgrade::contents::{CRD, Release, WORKLOADS};
 use serde_json::Value;
 
 pub use self::cluster::Cluster;
+pub use self::locations::Lines;
+use self::locations::Locations;
 pub use self::tools::Helm;
 use crate::cli::files;
 
@@ -77,7 +80,7 @@ impl Reader<'_> {
         if let Source::Path(folder) = source
             && folder.is_dir()
             && !is_chart(folder)
-            && !is_kustomization(folder)
+            && kustomization(folder).is_none()
         {
             let mut entries = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
             entries.retain(|path| {
@@ -105,23 +108,52 @@ impl Reader<'_> {
     fn path(&self, path: &Path) -> Result<Release> {
         let label = path.display().to_string();
         if is_chart(path) {
-            return generated(label, self.helm.template(path)?);
+            return self.chart(label, path);
         }
-        if is_kustomization(path) {
-            return generated(label, tools::kustomize(path)?);
+        if let Some(file) = kustomization(path) {
+            return self.built(label, path, &file);
         }
-        let (mut objects, mut locations, mut lines) = (Vec::new(), HashMap::new(), Lines::default());
+        let (mut objects, mut locations) = (Vec::new(), Locations::default());
         files::visit(&[path.into()], |manifest| {
-            // Locations go by name alone. No finding is about these kinds, and they often share the name of one that is.
-            let is_subject = !["ServiceAccount", "Service", "RoleBinding", "ClusterRoleBinding"]
-                .iter()
-                .any(|kind| manifest.object["kind"] == *kind);
-            if self.needs_lines && is_subject && !locations.contains_key(name(&manifest.object)) {
-                locations.insert(name(&manifest.object).to_owned(), lines.locate(&manifest.origin, "kind"));
+            if self.needs_lines {
+                locations.add(&manifest);
             }
             objects.push(manifest.object);
         })?;
-        Ok(Release { locations, ..Release::new(label, objects) })
+        Ok(Release { locations: locations.by_name, ..Release::new(label, objects) })
+    }
+
+    fn chart(&self, label: String, path: &Path) -> Result<Release> {
+        let completed = dependencies::complete(path)?;
+        let output = self.helm.template(completed.as_ref().map_or(path, |copy| &copy.chart))?;
+        let file = File::from_bytes(format!("the manifests of {label}"), output)?;
+        let (mut objects, mut locations) = (Vec::new(), Locations::default());
+        for manifest in file.manifests() {
+            let manifest = manifest?;
+            if self.needs_lines {
+                locations.add(&manifest);
+            }
+            objects.push(manifest.object);
+        }
+        Ok(Release { locations: locations.in_chart(path, &file.text), ..Release::new(label, objects) })
+    }
+
+    /// An object is located in a file of the folder that has its name, or else at the kustomization.
+    fn built(&self, label: String, folder: &Path, kustomization: &Path) -> Result<Release> {
+        let mut release = generated(label, tools::kustomize(folder)?)?;
+        if self.needs_lines {
+            let mut written = Locations::default();
+            for file in files::expand(&[folder.into()])? {
+                // A patch or a generator's input need not be a manifest.
+                files::visit(&[file], |manifest| written.add(&manifest)).ok();
+            }
+            let locate = |object: &Value| {
+                let location = written.by_name.get(name(object)).cloned();
+                (name(object).to_owned(), location.unwrap_or_else(|| locations::top_of(kustomization)))
+            };
+            release.locations = release.objects.iter().map(locate).collect();
+        }
+        Ok(release)
     }
 }
 
@@ -129,8 +161,8 @@ fn is_chart(path: &Path) -> bool {
     path.join("Chart.yaml").is_file() || path.extension().is_some_and(|extension| extension == "tgz")
 }
 
-fn is_kustomization(path: &Path) -> bool {
-    KUSTOMIZATIONS.iter().any(|name| path.join(name).is_file())
+fn kustomization(folder: &Path) -> Option<PathBuf> {
+    KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|file| file.is_file())
 }
 
 fn generated(label: String, output: Vec<u8>) -> Result<Release> {
@@ -149,7 +181,7 @@ pub fn manifests(source: &str) -> Result<Vec<Value>> {
         if is_chart(path) {
             return Err(format!("{source} is a chart; pipe `helm template` with your values into -f -").into());
         }
-        if is_kustomization(path) {
+        if kustomization(path).is_some() {
             return printed(source, tools::kustomize(path)?);
         }
         let mut objects = Vec::new();
@@ -185,19 +217,5 @@ fn checked(mut release: Release) -> Result<Release> {
             Err(format!("{} defines the CRD {crd} in two ways; name the folder of one release", release.label).into())
         }
         None => Ok(release),
-    }
-}
-
-/// Finds the lines of fields.
-#[derive(Default)]
-pub struct Lines {
-    locator: Locator,
-    cursor: Cursor,
-}
-
-impl Lines {
-    pub fn locate(&mut self, origin: &Origin, path: &str) -> Location {
-        let (line, _) = self.cursor.line_and_column(&origin.file, self.locator.locate(origin, path).start);
-        Location { file: origin.file.name.clone(), line, column: 1 }
     }
 }
