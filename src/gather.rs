@@ -93,7 +93,9 @@ impl PrometheusLooks {
         // Each shard has alerts of its own, so one that finds no Alertmanager is enough to lose some.
         let hosts = found.iter().map(paging::alertmanager_hosts).min_by_key(BTreeSet::len).unwrap_or_default();
         let workload = servers.workload.clone();
-        let read = move || AlertRule::by_owner(&workload, &owners, &Vec::from_iter(groups.into_iter().flatten()));
+        let shards: Vec<_> = servers.pods.iter().map(|pod| workload.shard_of(&pod.controller)).collect();
+        let groups = groups.into_iter().zip(shards).flat_map(|(groups, shard)| rules::of_shard(groups, shard));
+        let read = move || AlertRule::by_owner(&workload, &owners, &Vec::from_iter(groups));
         let had_hosts = std::mem::replace(&mut self.had_hosts, !hosts.is_empty());
         let seen = Prometheus { rules: off_thread(read).await?, outbound, hosts, had_hosts, alerting };
         self.look_up_series(ask, servers, seen, budget).await
@@ -115,10 +117,13 @@ impl PrometheusLooks {
             if wanted.is_empty() {
                 break;
             }
-            for selector in wanted.into_iter().take(budget.lookups).take_while(|_| Instant::now() < deadline) {
+            for search in wanted.into_iter().take(budget.lookups).take_while(|_| Instant::now() < deadline) {
                 // One that fails is that rule's trouble alone.
-                let answers = servers.ask(ask, &Matches::path(&selector, now), Matches::decode).await;
-                self.matches.insert(selector, answers.ok().map(|shards| shards.contains(&true)), now);
+                let answers = servers
+                    .on_shard(search.shard)
+                    .ask(ask, &Matches::path(&search.selector, now), Matches::decode)
+                    .await;
+                self.matches.insert(search, answers.ok().map(|shards| shards.contains(&true)), now);
                 budget.lookups -= 1;
             }
         }
@@ -172,6 +177,12 @@ impl AlertmanagerLooks {
 }
 
 impl Servers {
+    /// With `None`, all of them.
+    fn on_shard(&self, shard: Option<u32>) -> Self {
+        let is_there = |pod: &&Pod| shard.is_none_or(|shard| self.workload.shard_of(&pod.controller) == shard);
+        Self { workload: self.workload.clone(), pods: self.pods.iter().filter(is_there).cloned().collect() }
+    }
+
     /// Whether an Alertmanager takes this Prometheus's alerts.
     pub async fn alerting(&self, ask: &impl AskPod, tracker: &mut Tracker) -> Result<Alerting, String> {
         let counters = self.ask(ask, "/metrics", alerting::decode).await?;

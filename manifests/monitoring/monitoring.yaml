@@ -8,6 +8,8 @@ metadata:
   labels:
     app.kubernetes.io/name: narthex
     app.kubernetes.io/instance: "narthex"
+  annotations:
+    narthex.io/silence: WrongOnShards
 spec:
   groups:
     - name: narthex
@@ -144,6 +146,9 @@ spec:
     - port: web
       # Series about an object keep its namespace, so that their alerts reach its team.
       honorLabels: true
+      # The alerts compare the replicas, so each shard of a Prometheus scrapes them all.
+      relabelings:
+        - {targetLabel: __tmp_disable_sharding, replacement: "true"}
       scheme: https
       tlsConfig:
         serverName: narthex.narthex.svc

@@ -18,6 +18,7 @@ mod paging;
 mod quickstart;
 mod rollouts;
 mod scraping;
+mod shards;
 mod shared_alertmanager;
 mod sidecar;
 mod silences;

@@ -57,7 +57,7 @@ pub struct WorkloadStatus {
     /// How many shards there are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shards: Option<i32>,
-    /// The pods of each shard.
+    /// The pods of each shard. One whose number is `shards` or more is retained, or is handing its targets over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["shardID"]))]
     pub shard_statuses: Vec<ShardStatus>,

@@ -41,6 +41,17 @@ pub fn extension_in_use(kind: Kind, spec: &Value) -> Option<&'static str> {
             Some("spec.cluster.peerTimeout")
         }
         Kind::Prometheus | Kind::PrometheusAgent if spec["narrowDiscovery"] == true => Some("spec.narrowDiscovery"),
+        Kind::Prometheus | Kind::PrometheusAgent if spec["shardingStrategy"]["mode"] == "Namespace" => {
+            Some("spec.shardingStrategy.mode")
+        }
+        // At that number of shards, upstream puts each target where it is.
+        Kind::Prometheus | Kind::PrometheusAgent
+            if spec["shardingStrategy"]["stableFrom"]
+                .as_i64()
+                .is_some_and(|base| base != spec["shards"].as_i64().unwrap_or(1)) =>
+        {
+            Some("spec.shardingStrategy.stableFrom")
+        }
         Kind::Prometheus | Kind::PrometheusAgent => {
             let is_limited = |class: &Value| class["credentialNamespaces"].is_array();
             items(&spec["scrapeClasses"]).iter().any(is_limited).then_some("spec.scrapeClasses[].credentialNamespaces")
@@ -80,6 +91,17 @@ mod tests {
             (Kind::AlertmanagerConfig, json!({"receivers": [{"name": "a", "shared": "b"}]})),
         ] {
             assert!(extension_in_use(kind, &spec).is_some(), "{spec}");
+        }
+    }
+
+    #[test]
+    fn targets_that_upstream_would_move_are_in_the_way() {
+        for (strategy, field) in [
+            (json!({"stableFrom": 3}), None),
+            (json!({"stableFrom": 2}), Some("spec.shardingStrategy.stableFrom")),
+            (json!({"mode": "Namespace"}), Some("spec.shardingStrategy.mode")),
+        ] {
+            assert_eq!(extension_in_use(Kind::Prometheus, &json!({"shards": 3, "shardingStrategy": strategy})), field);
         }
     }
 

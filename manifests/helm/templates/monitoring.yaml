@@ -11,6 +11,9 @@ spec:
     - port: web
       # Series about an object keep its namespace, so that their alerts reach its team.
       honorLabels: true
+      # The alerts compare the replicas, so each shard of a Prometheus scrapes them all.
+      relabelings:
+        - {targetLabel: __tmp_disable_sharding, replacement: "true"}
       {{- if .Values.webhooks.enabled }}
       scheme: https
       tlsConfig:
@@ -21,6 +24,6 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ $metadata }}
+{{ include "narthex.metadata" (dict "root" . "labels" .Values.monitoring.labels "annotations" (dict "narthex.io/silence" "WrongOnShards")) }}
 spec: {{- .Files.Get "files/alerts.yaml" | replace `job="narthex"` (printf "job=%q" $name) | trim | nindent 2 }}
 {{- end }}

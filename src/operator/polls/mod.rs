@@ -127,9 +127,8 @@ impl Poller<'_> {
         let outcome = outcome.as_ref().filter(|it| self.operator.is_leader() && Q::concerns(it.resource.id.kind))?;
         let servers = match (&outcome.workload, &*self.fleets.borrow()) {
             (Some(workload), _) if !Q::applies_to(workload) => return None,
-            (Some(workload), Some(fleet)) => {
-                pods_to_ask(workload, fleet).map(|pods| Servers { workload: workload.clone(), pods })
-            }
+            (Some(workload), Some(fleet)) => pods_to_ask(workload, outcome.serving_shards, fleet)
+                .map(|pods| Servers { workload: workload.clone(), pods }),
             (Some(_), None) => Err("its pods cannot be listed".into()),
             (None, _) => Err("its spec cannot be read".into()),
         };

@@ -19,7 +19,7 @@ use crate::web::PrometheusWeb;
 use crate::{Labels, ObjectId};
 
 string_type!(ReloadStrategy, { "enum": ["HTTP", "ProcessSignal"] });
-string_type!(ShardingMode, { "enum": ["Address", "Topology"] });
+string_type!(ShardingMode, { "enum": ["Address", "Topology", "Namespace"] });
 string_type!(FloatEncoding, { "enum": ["Xor", "Xor2"] });
 string_type!(TracingClient, { "enum": ["http", "grpc", "HTTP", "GRPC"] });
 string_type!(TracingCompression, { "enum": ["gzip", "Gzip"] });
@@ -256,11 +256,22 @@ impl ObjectReference {
     "rule": "!has(self.topology) || (has(self.mode) && self.mode == 'Topology')",
     "message": "topology needs mode Topology"
 }]))]
+#[serde(rename_all = "camelCase")]
 pub struct ShardingStrategy {
     /// Address (the default) hashes each target's address. Topology keeps each shard and its targets in one zone.
+    /// Namespace, which only narthex has, gives all of a namespace's scrape objects and rules to one shard.
     pub mode: Option<ShardingMode>,
     /// The zones, for mode Topology.
     pub topology: Option<Topology>,
+    /// Set it to the present number of shards, and then leave it. Setting it moves no target. From then on, a change of
+    /// `shards` moves only the targets that it must, and each stays on its old shard until the new one scrapes it.
+    /// Only narthex has this field.
+    #[schemars(extend("minimum" = 1))]
+    pub stable_from: Option<i32>,
+    /// Required in mode Namespace: the namespaces whose targets are still split by address, and whose rules run on every
+    /// shard. List those that watch the whole cluster. Only narthex has this field.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub spread_namespaces: Option<Vec<String>>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -162,7 +162,8 @@ fn agent_rules() -> Vec<Value> {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShardRetentionPolicy {
-    /// Delete (the default) removes its pods. Retain keeps them, scraping nothing, so that their data can be queried.
+    /// Delete (the default) removes its pods. Retain keeps them, scraping nothing and sending no alerts, so that their
+    /// data can be queried.
     pub when_scaled: Option<WhenScaled>,
     /// How long a retained shard stays. By default, as long as its samples.
     pub retain: Option<Retain>,

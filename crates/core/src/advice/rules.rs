@@ -177,7 +177,7 @@ pub fn check(resource: &Resource, settings: &RuleSettings) -> Vec<Diagnostic> {
         let empty = rule.analysis.series.iter().find_map(|series| of_series(rule, series, settings));
         found.extend(empty.or_else(|| rule.outdated_bound().filter(|_| settings.data.has_float_bounds)));
         found.extend(rule.short_for_default(settings).or_else(|| short_subquery(rule)));
-        found.extend(on_shards(rule).filter(|_| settings.data.is_sharded));
+        found.extend(on_shards(rule).filter(|_| settings.data.is_sharded && !settings.has_one_shard(&resource.id)));
         if let Some(label) = settings.enforced_label(&resource.id) {
             found.extend(overwritten(rule, settings, label, &resource.id.namespace));
         }

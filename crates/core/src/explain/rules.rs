@@ -15,9 +15,14 @@ const HEALTHY: &str = "healthy";
 
 /// `disabled` is how many of its rules an override leaves out.
 pub fn follow(subject: &Subject, selector: &Selector, disabled: usize, chain: &mut Chain) {
-    let servers = Servers::of(subject, selector);
+    let servers = Servers::evaluating(subject, selector);
     let answers = servers.as_ref().map_err(String::clone);
-    let answers = answers.and_then(|servers| servers.ask_all("/api/v1/rules?exclude_alerts=true"));
+    let answers = answers.and_then(|(servers, _)| servers.ask_all("/api/v1/rules?exclude_alerts=true"));
+    if let (Ok((_, Some(shard))), Ok([])) = (&servers, answers.as_deref()) {
+        let finding = format!("shard {shard} runs the rules of this namespace, and has no ready pod");
+        chain.add(Link::broken(LOADED, finding, "run `narthex explain` on the Prometheus"));
+        return;
+    }
     // The name of a rule file holds its object's uid.
     let uid = &*subject.resource.uid;
     let has_every_rule = |answer: &Value| {

@@ -33,7 +33,8 @@ pub fn running(cluster: &dyn ClusterView, workload: &Arc<Workload>) -> Answer<Ru
             pods.push(Pod::new(&meta, &pod["spec"], &pod["status"]));
         }
     }
-    pods.retain(|pod| pod.is_ready && !pod.is_deleting);
+    // A retained shard has no targets, and its alerts reach nobody.
+    pods.retain(|pod| pod.is_ready && !pod.is_deleting && workload.shard_of(&pod.controller) < workload.shards());
     if pods.len() > MOST_PODS {
         return Err(format!("it runs {} pods, and at most {MOST_PODS} are asked", pods.len()));
     }
@@ -43,6 +44,19 @@ pub fn running(cluster: &dyn ClusterView, workload: &Arc<Workload>) -> Answer<Ru
 impl<'a> Servers<'a> {
     pub fn of(subject: &Subject<'a>, selector: &Selector) -> Answer<Self> {
         Ok(Self { cluster: subject.cluster, running: running(subject.cluster, selector.workload(subject)?)? })
+    }
+
+    /// Those that should run the subject's rules, with their shard where that is only one.
+    pub fn evaluating(subject: &Subject<'a>, selector: &Selector) -> Answer<(Self, Option<u32>)> {
+        let mut servers = Self::of(subject, selector)?;
+        let Running { workload, pods } = &mut servers.running;
+        let Some(shard) = workload.shard_of_tenant(&subject.resource.id.namespace) else { return Ok((servers, None)) };
+        let reconciled = condition(&selector.status, "Reconciled");
+        if reconciled["reason"] == "WaitingForPods" && text(&reconciled["message"]).contains("spec.shards") {
+            return Err("the number of shards is changing, and its namespace may be on its way to another".into());
+        }
+        pods.retain(|pod| workload.shard_of(&pod.controller) == shard);
+        Ok((servers, Some(shard)))
     }
 
     /// What each pod answers, by its name.

@@ -26,7 +26,7 @@ pub use self::mutes::Mute;
 pub use self::prometheus::{AlertRule, Outbound, Prometheus, alertmanager_hosts};
 pub use self::revisions::{PublishedRoutes, Revisions};
 pub use self::routes::{Routing, Stop};
-pub use self::series::Matches;
+pub use self::series::{Matches, Search};
 pub use self::summary::{Looks, complete, complete_notifications, for_status};
 pub use self::way::follow;
 use crate::status::shortened;

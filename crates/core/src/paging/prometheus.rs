@@ -41,6 +41,8 @@ pub struct AlertRule {
     pub(super) firing: BTreeSet<Labels>,
     pub(super) any_alert: AlertLabels,
     pub(super) flow: Flow,
+    /// Set where it runs on this shard alone, so that the series of the others are of no use to it.
+    pub(super) shard: Option<u32>,
     /// Those to look up, or the step that says why none are.
     pub(super) selectors: Result<Vec<Selector>, Step>,
 }
@@ -67,6 +69,8 @@ impl AlertRule {
                     firing: alerts.filter(|it| it.state == "firing").map(|it| it.labels.clone()).collect(),
                     any_alert: AlertLabels::of_rule(&rule.name, &rule.labels, analysis.shape),
                     flow: analysis.flow,
+                    shard: (settings.has_one_shard(&id) && copies.iter().all(|it| it.shard == rule.shard))
+                        .then_some(rule.shard),
                     selectors,
                 }
             };

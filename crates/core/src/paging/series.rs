@@ -150,9 +150,16 @@ fn judge(rule: &AlertRule, matches: Lookup) -> Step {
     steps.rev().max_by_key(gravity).unwrap_or_else(yields)
 }
 
+/// A selector, and the one shard on which it must match. With `None`, any will do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Search {
+    pub selector: String,
+    pub shard: Option<u32>,
+}
+
 /// Which selectors matched series in one Prometheus, and when each was looked up. `None` is a lookup that failed.
 #[derive(Default)]
-pub struct Matches(BTreeMap<String, (Option<bool>, Timestamp)>);
+pub struct Matches(BTreeMap<Search, (Option<bool>, Timestamp)>);
 
 impl Matches {
     /// Its answer is a list of metric names, which the index alone gives, however many series there are.
@@ -166,39 +173,39 @@ impl Matches {
         (answer["status"] == "success").then(|| answer["data"].as_array().is_some_and(|names| !names.is_empty()))
     }
 
-    pub fn insert(&mut self, selector: String, answer: Option<bool>, now: Timestamp) {
-        self.0.insert(selector, (answer, now));
+    pub fn insert(&mut self, search: Search, answer: Option<bool>, now: Timestamp) {
+        self.0.insert(search, (answer, now));
     }
 
     /// The selectors to look up: new ones, of which each object gets its turn, and then the oldest. An answer may call
     /// for more. It forgets those that no rule has any more.
-    pub fn wanted<'a>(&mut self, objects: impl Iterator<Item = &'a [AlertRule]>, now: Timestamp) -> Vec<String> {
+    pub fn wanted<'a>(&mut self, objects: impl Iterator<Item = &'a [AlertRule]>, now: Timestamp) -> Vec<Search> {
         let (mut used, mut wanted) = (BTreeSet::new(), Vec::new());
         for rules in objects {
             let start = wanted.len();
-            let mut note = |selector: String| {
-                let answer = self.get(&selector);
-                if used.insert(selector.clone()) {
-                    let since = self.0.get(&selector).map(|(_, since)| *since);
+            let mut note = |search: Search| {
+                let answer = self.get(&search);
+                if used.insert(search.clone()) {
+                    let since = self.0.get(&search).map(|(_, since)| *since);
                     let lasts = if answer == Ok(true) { RECHECK } else { RECHECK_EMPTY };
                     if since.is_none_or(|since| now.duration_since(since) >= lasts) {
-                        wanted.push((since, wanted.len() - start, selector));
+                        wanted.push((since, wanted.len() - start, search));
                     }
                 }
                 answer
             };
-            rules.iter().for_each(|rule| _ = judge(rule, &mut note));
+            rules.iter().for_each(|rule| _ = judge(rule, &mut |selector| note(Search { selector, shard: rule.shard })));
         }
-        self.0.retain(|selector, _| used.contains(selector));
+        self.0.retain(|search, _| used.contains(search));
         wanted.sort();
-        wanted.into_iter().map(|(_, _, selector)| selector).collect()
+        wanted.into_iter().map(|(_, _, search)| search).collect()
     }
 
     pub(super) fn step(&self, rule: &AlertRule) -> Step {
-        judge(rule, &mut |selector| self.get(&selector))
+        judge(rule, &mut |selector| self.get(&Search { selector, shard: rule.shard }))
     }
 
-    fn get(&self, selector: &str) -> Result<bool, State> {
-        self.0.get(selector).ok_or(State::Pending)?.0.ok_or(State::Unknown)
+    fn get(&self, search: &Search) -> Result<bool, State> {
+        self.0.get(search).ok_or(State::Pending)?.0.ok_or(State::Unknown)
     }
 }

@@ -74,12 +74,12 @@ impl<'a> Assembly<'a> {
     /// Renders every owner and packs the rule files. Returns the configuration file, still without its jobs or tenants.
     fn render(&mut self, scope: &mut Scope) -> Result<Option<ConfigFile>> {
         let (workload, options, versions) = (self.workload(), self.draft.options, self.draft.versions);
-        let (id, resharded) = (&workload.resource.id, workload.with_shards(self.running.shards));
+        let (id, resharded) = (&workload.resource.id, workload.with_shards(self.running.shards.serving));
         let scraper = resharded.as_ref().unwrap_or(workload);
         if let Some(common) = scraper.common() {
             self.draft.add_jobs(scraper, common, scope)?;
         }
-        let (head, connections) = match &workload.spec {
+        let (head, connections) = match &scraper.spec {
             Spec::Prometheus(spec) => {
                 self.draft.add_rules(rules::RuleSettings::spanning(versions.oldest, versions.newest, |version| {
                     rules::RuleSettings::for_prometheus(spec, version)

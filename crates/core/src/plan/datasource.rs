@@ -13,8 +13,8 @@ use crate::workload::{Workload, names};
 
 /// What Grafana's sidecar provisions from, for a Prometheus or Alertmanager that other pods can reach. With a password
 /// the data sources are in a Secret, and the ConfigMap lists none.
-pub fn objects(Inputs { workload, sources, .. }: &Inputs, options: &Options) -> Vec<Generated> {
-    let Some(mut all) = data_sources(workload) else { return Vec::new() };
+pub fn objects(Inputs { workload, sources, .. }: &Inputs, existing: u32, options: &Options) -> Vec<Generated> {
+    let Some(mut all) = data_sources(workload, existing) else { return Vec::new() };
     let (id, stem) = (&workload.resource.id, names::stateful_set(&workload.resource.id, 0));
     let object = |role, name: &str, ending: &str, all: Vec<Value>| {
         let mut metadata = workload.metadata(name, options);
@@ -37,8 +37,8 @@ pub fn objects(Inputs { workload, sources, .. }: &Inputs, options: &Options) -> 
 }
 
 /// It names the first pod of each shard. The governing Service also leads to the namespace's other workloads, and two
-/// replicas differ just enough to make a graph jump.
-fn data_sources(workload: &Workload) -> Option<Vec<Value>> {
+/// replicas differ just enough to make a graph jump. The `existing` shards include those that are retained.
+fn data_sources(workload: &Workload, existing: u32) -> Option<Vec<Value>> {
     let id = &workload.resource.id;
     let (kind, port, settings) = match id.kind {
         _ if workload.fields().listen_local => return None,
@@ -53,7 +53,7 @@ fn data_sources(workload: &Workload) -> Option<Vec<Value>> {
         let name = format!("{}/{set}", id.namespace);
         json!({"name": name, "type": kind, "access": "proxy", "url": url.trim_end_matches('/'), "jsonData": settings})
     };
-    Some((0..workload.shards()).map(source).collect())
+    Some((0..workload.shards().max(existing)).map(source).collect())
 }
 
 #[cfg(test)]
@@ -64,9 +64,13 @@ mod tests {
     use crate::index::{SourceStore, Unlisted};
 
     fn urls(kind: Kind, spec: Value) -> Option<Vec<Value>> {
+        urls_among(1, kind, spec)
+    }
+
+    fn urls_among(existing: u32, kind: Kind, spec: Value) -> Option<Vec<Value>> {
         let resource = Resource::from_object(kind, &json!({"metadata": {"namespace": "a", "name": "b"}, "spec": spec}));
         let inputs = Inputs::alone(resource.into(), SourceStore::new(Unlisted::Missing)).unwrap();
-        let config_map = objects(&inputs, &Options::default()).pop()?.to_object();
+        let config_map = objects(&inputs, existing, &Options::default()).pop()?.to_object();
         assert_eq!(config_map["metadata"]["labels"]["grafana_datasource"], "1");
         let file = config_map["data"].as_object().unwrap().values().next().unwrap();
         let file = yaml::parse_config(file.as_str().unwrap()).unwrap();
@@ -84,6 +88,11 @@ mod tests {
         );
         let own_service = urls(Kind::Alertmanager, json!({"serviceName": "own"}));
         assert_eq!(own_service.unwrap(), ["http://alertmanager-b-0.own.a.svc:9093"]);
+    }
+
+    #[test]
+    fn a_retained_shard_keeps_its_own() {
+        assert_eq!(urls_among(3, Kind::Prometheus, json!({"shards": 2})), urls(Kind::Prometheus, json!({"shards": 3})));
     }
 
     #[test]

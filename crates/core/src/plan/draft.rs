@@ -20,6 +20,7 @@ use super::pool::{FragmentCache, FragmentPool, NamespaceBudget};
 use super::revision::{Content, Owner, Revision};
 use crate::config::alertmanager::{Base, BaseDocument, silence};
 use crate::config::prometheus::scrape::{self, Unusable};
+use crate::config::prometheus::shards::{self, ShardCounts, idle};
 use crate::config::{Mapping, Scope, Setting, rules};
 use crate::index::Inputs;
 use crate::options::Options;
@@ -30,6 +31,7 @@ pub(super) struct Draft<'a> {
     pub options: &'a Options,
     pub pool: &'a FragmentPool,
     pub versions: Versions,
+    pub shards: ShardCounts,
     pub chooser: Chooser<'a>,
     pub budget: NamespaceBudget<'a>,
     /// The workload's own entries first, and then those of its objects in the order of their ids.
@@ -72,6 +74,8 @@ impl Draft<'_> {
     pub fn add_jobs(&mut self, workload: &Workload, common: &CommonSpec, scope: &mut Scope) -> Result<()> {
         let id = &workload.resource.id;
         let settings = scrape::ScrapeSettings::new(id, common, workload.is_daemon_set(), self.options, scope)?;
+        shards::check(common, self.shards.next, scope)?;
+        let settings = settings.for_shards(self.shards);
         let jobs = self.additional_jobs(common, &settings, scope);
         let cache = self.add_objects(RenderSettings::Scrape(settings.into()), Kind::is_scrape);
         let revision = Revision::new(job_list(jobs), Files::new(), None);
@@ -114,7 +118,9 @@ impl Draft<'_> {
     pub fn add_connections(&mut self, sections: Result<Mapping>, scope: &Scope) -> Result<()> {
         let wanted = match sections {
             Ok(sections) => {
-                let text = if sections.0.is_empty() { String::new() } else { yaml::to_string(&sections.into_value()) };
+                let (is_empty, mut sections) = (sections.0.is_empty(), sections.into_value());
+                idle::drop_alerts(&mut sections, self.shards.idle());
+                let text = if is_empty { String::new() } else { yaml::to_string(&sections) };
                 let revision = Revision::new(Content::Connections(text.into()), shared_files(scope.assets()), None);
                 Fragment::new(self.resource(), Some(revision), Vec::new())
             }

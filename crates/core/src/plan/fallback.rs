@@ -5,6 +5,7 @@
 //! workload as it is now, so it escapes no enforcement and reaches no version that cannot load it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +15,14 @@ use narthex_schema::diagnostic::{Code, Diagnostic, Result};
 use narthex_syntax::json::items;
 use narthex_syntax::yaml;
 
+use super::Running;
 use super::fragment::{Fragment, RenderSettings, Verdict, Versions, job_list};
 use super::history::{History, KeptSince};
 use super::pool::FragmentCache;
 use super::revision::{Content, Owner, Revision, is_same};
 use super::rule_files::rule_files;
 use crate::config::prometheus::scrape;
+use crate::config::prometheus::shards::idle;
 use crate::config::{Lookup, Scope, Sources, alertmanager, rules};
 use crate::index::SourceStore;
 
@@ -58,6 +61,8 @@ struct Fitting {
 pub(super) struct Chooser<'a> {
     fallbacks: Fallbacks<'a>,
     versions: Versions,
+    /// The shards that are to send no alerts.
+    idle: Range<u32>,
     store: &'a SourceStore,
     earlier: Fittings,
     pub fittings: Fittings,
@@ -66,8 +71,9 @@ pub(super) struct Chooser<'a> {
 }
 
 impl<'a> Chooser<'a> {
-    pub fn new(fallbacks: Fallbacks<'a>, versions: Versions, store: &'a SourceStore, earlier: Fittings) -> Self {
-        Self { fallbacks, versions, store, earlier, fittings: Fittings::default(), next_expiry: None }
+    pub fn new(running: &Running<'a>, store: &'a SourceStore, earlier: Fittings) -> Self {
+        let (fallbacks, versions, idle) = (running.fallbacks, running.versions, running.shards.idle());
+        Self { fallbacks, versions, idle, store, earlier, fittings: Fittings::default(), next_expiry: None }
     }
 
     /// The published revision. Where rejected objects are to stop at once, only for one that `is_unread`, of which
@@ -220,7 +226,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn fit(&mut self, entry: &Entry, earlier: &Arc<Revision>) -> Result<Arc<Revision>> {
-        let Some(cache) = &entry.cache else { return Ok(earlier.clone()) };
+        let Some(cache) = &entry.cache else { return Ok(self.for_idle_shards(earlier)) };
         let is_current = |known: &Fitting| {
             let is_from_it = Arc::ptr_eq(&known.from, earlier) || is_same(known.result.as_ref().ok(), Some(earlier));
             is_from_it && Arc::ptr_eq(&known.wanted, &entry.wanted)
@@ -232,6 +238,18 @@ impl<'a> Chooser<'a> {
         let result = fitting.result.clone();
         self.fittings.0.insert(entry.owner.clone(), fitting);
         result
+    }
+
+    /// Earlier connections must not go on dropping the alerts of a shard that has targets again.
+    fn for_idle_shards(&self, earlier: &Arc<Revision>) -> Arc<Revision> {
+        let Content::Connections(text) = &earlier.content else { return earlier.clone() };
+        // Not as a configuration, in which a fraction would become text.
+        let mut sections = yaml::documents(text).next().and_then(|it| Some(it.ok()?.value)).unwrap_or_default();
+        if !idle::drop_alerts(&mut sections, self.idle.clone()) {
+            return earlier.clone();
+        }
+        let content = Content::Connections(yaml::to_string(&sections).into());
+        Revision::new(content, earlier.assets.clone(), earlier.origin.clone()).into()
     }
 
     fn fitted(&self, entry: &Entry, earlier: &Arc<Revision>, settings: &RenderSettings) -> Result<Arc<Revision>> {
@@ -265,7 +283,7 @@ fn fit_content(entry: &Entry, content: &Content, settings: &RenderSettings, scop
                 let file = parse_published(&String::from_utf8_lossy(text), scope)?;
                 lists.push(rules::kept::groups(file, &resource.id, settings, scope)?);
             }
-            Content::RuleFiles(rule_files(resource, &lists, scope)?)
+            Content::RuleFiles(rule_files(resource, &lists, settings, scope)?)
         }
         // Each of its changes is checked as it is made.
         (Content::RuleFiles(_), RenderSettings::Overrides(_)) => content.clone(),

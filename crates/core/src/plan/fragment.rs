@@ -199,7 +199,7 @@ impl RenderSettings {
             }
             Self::Rules(settings) => {
                 let groups = rules::groups(resource, settings, scope)?;
-                Content::RuleFiles(rule_files(resource, &[groups], scope)?)
+                Content::RuleFiles(rule_files(resource, &[groups], settings, scope)?)
             }
             Self::Routes(settings) => Content::Routes(alertmanager::tenant(resource, settings, scope)?.into()),
             Self::Overrides(settings) => {

@@ -55,6 +55,7 @@ pub use self::revision::{Content, Origin, Owner, Revision, Revisions, is_same};
 pub(crate) use self::rule_files::possible_uids;
 use crate::advice;
 use crate::config::SourceId;
+use crate::config::prometheus::shards::ShardCounts;
 use crate::index::{Index, Inputs};
 use crate::options::Options;
 use crate::workload::{Mounts, Workload, governing_service};
@@ -100,8 +101,8 @@ pub struct Plan {
 pub struct Running<'a> {
     /// The configuration must load in these.
     pub versions: Versions,
-    /// The targets are spread over this many shards.
-    pub shards: u32,
+    /// The targets are spread over these.
+    pub shards: ShardCounts,
     /// What the pod template mounts. It is kept where it suffices, so that no pod restarts.
     pub mounted: Option<Mounts>,
     /// What every pod mounts. `None` where there are no pods yet.
@@ -120,7 +121,7 @@ impl<'a> Running<'a> {
     fn nothing(workload: &Workload, stored: &'a StoredFiles, history: &'a History) -> Self {
         Self {
             versions: Versions::only(workload.version),
-            shards: workload.shards(),
+            shards: ShardCounts::only(workload.shards()),
             mounted: None,
             usable: None,
             stored,
@@ -242,13 +243,14 @@ impl Planner {
         let (no_files, no_history) = (StoredFiles::default(), History::default());
         let nothing = Running::nothing(workload, &no_files, &no_history);
         let running = running.unwrap_or(&nothing);
-        let Running { versions, fallbacks, .. } = *running;
+        let Running { versions, shards, fallbacks, .. } = *running;
         let draft = Draft {
             inputs,
             options: &self.options,
             pool: &self.pool,
             versions,
-            chooser: Chooser::new(fallbacks, versions, &inputs.sources, std::mem::take(&mut self.fittings)),
+            shards,
+            chooser: Chooser::new(running, &inputs.sources, std::mem::take(&mut self.fittings)),
             budget: NamespaceBudget::new(&fallbacks.history.published, &inputs.selected),
             entries: Vec::with_capacity(inputs.selected.len() + OWN_ENTRIES),
             base: None,
@@ -275,7 +277,7 @@ impl Planner {
             plan.objects.clear();
         } else if completed.is_some() {
             plan.is_complete = true;
-            plan.objects.extend(beside_the_pods(inputs, &self.options));
+            plan.objects.extend(beside_the_pods(inputs, shards, &self.options));
         }
         (self.retained, self.fittings) = (entries, chooser.fittings);
         self.runs.forget_unused();
@@ -314,10 +316,10 @@ impl Plan {
 }
 
 /// The Service that the workloads of one kind in a namespace share, the Grafana data source, and the budgets.
-fn beside_the_pods(inputs: &Inputs, options: &Options) -> impl Iterator<Item = Generated> {
+fn beside_the_pods(inputs: &Inputs, shards: ShardCounts, options: &Options) -> impl Iterator<Item = Generated> {
     let siblings: Vec<&Workload> = inputs.siblings.iter().map(Arc::as_ref).collect();
     let service = governing_service(&siblings, options).map(|it| Generated::from_object(Role::Service, it));
-    let datasource = options.grafana_datasources.then(|| datasource::objects(inputs, options));
+    let datasource = options.grafana_datasources.then(|| datasource::objects(inputs, shards.existing, options));
     let budgets = inputs.workload.disruption_budgets(options).into_iter();
     service
         .into_iter()

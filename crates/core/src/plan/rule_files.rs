@@ -8,25 +8,34 @@ use serde_json::{Value, json};
 use super::generated::Files;
 use super::pack::Capacity;
 use crate::config::Scope;
+use crate::config::prometheus::shards::without_owners;
+use crate::config::rules::RuleSettings;
 
 /// A file for each list of groups, named as upstream names it, or several where a ConfigMap cannot hold it.
-pub(super) fn rule_files(rule: &Resource, lists: &[Vec<Value>], scope: &mut Scope) -> Result<Files> {
+pub(super) fn rule_files(
+    rule: &Resource,
+    lists: &[Vec<Value>],
+    settings: &RuleSettings,
+    scope: &mut Scope,
+) -> Result<Files> {
     let mut texts = Vec::new();
     for groups in lists {
         write_groups(groups, &mut texts, scope)?;
     }
     // A key has at most 253 characters, and the uid keeps it unique.
-    let stem: String = format!("{}-{}", rule.id.namespace, rule.id.name).chars().take(200).collect();
+    let owners = settings.file_suffix(&rule.id);
+    let room = 200_usize.saturating_sub(owners.len());
+    let stem: String = format!("{}-{}", rule.id.namespace, rule.id.name).chars().take(room).collect();
     let name = |index| match index {
-        0 => format!("{stem}-{}.yaml", rule.uid),
-        _ => format!("{stem}.{index}-{}.yaml", rule.uid),
+        0 => format!("{stem}-{}{owners}.yaml", rule.uid),
+        _ => format!("{stem}.{index}-{}{owners}.yaml", rule.uid),
     };
     Ok(texts.into_iter().enumerate().map(|(index, text)| (name(index), text.into_bytes().into())).collect())
 }
 
 /// What may be the uid in the name of such a file: everything after each of its dashes.
 pub fn possible_uids(file: &str) -> impl Iterator<Item = &str> {
-    let stem = file.trim_end_matches(".yaml");
+    let stem = without_owners(file.trim_end_matches(".yaml"));
     stem.match_indices('-').map(|(dash, _)| &stem[dash + 1..])
 }
 

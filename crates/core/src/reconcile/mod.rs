@@ -10,6 +10,7 @@ mod apply;
 mod auth;
 mod budgets;
 mod cluster;
+mod handover;
 mod journal;
 mod merge;
 mod pass;
@@ -34,6 +35,7 @@ use jiff::Timestamp;
 use narthex_api::{Collection, ObjectId};
 
 pub use self::cluster::{Cluster, Error, Event, Key, Request, Run};
+use self::handover::Handover;
 use self::pass::Pass;
 pub use self::preview::Preview;
 use self::rollout::{Goal, Limits, RenderedFor, Rollout};
@@ -87,6 +89,8 @@ pub struct Reconciled {
     /// How soon it has more to do, even if nothing changes.
     pub again_in: Option<Duration>,
     pub awaits: Awaits,
+    /// How many shards have every target between them, where that is known.
+    pub serving_shards: Option<u32>,
 }
 
 impl Reconciled {
@@ -129,6 +133,7 @@ pub struct Reconciler {
     /// `None` until it has been read from the stored files.
     history: Option<History>,
     safety_net: SafetyNet,
+    handover: Handover,
     /// What the stored files are, and since when.
     expected: Option<(Arc<Expected>, Timestamp)>,
     /// Whether the user writes the configuration.
@@ -143,6 +148,7 @@ impl Reconciler {
             store: Store::new(id.clone()),
             history: None,
             safety_net: SafetyNet::default(),
+            handover: Handover::default(),
             expected: None,
             is_unmanaged: false,
             id,
@@ -171,7 +177,7 @@ impl Reconciler {
     /// For when another process may have written there.
     pub fn forget_cluster(&mut self) {
         (self.store, self.history, self.expected) = (Store::new(self.id.clone()), None, None);
-        self.safety_net = SafetyNet::default();
+        (self.safety_net, self.handover) = Default::default();
     }
 
     /// Has every object read again, to repair what no watch has shown.
@@ -249,7 +255,9 @@ impl Reconciler {
     /// The controllers that are to stay, with their latest status.
     fn controllers(&self, workload: &Workload, observed: &Observed) -> Vec<Controller> {
         let retains = workload.shard_retention(&self.options) != ShardRetention::Delete;
-        let owned = self.store.owned(Role::Pods).filter(|(shard, ..)| retains || *shard < workload.shards() as usize);
+        let serving = self.rendered_for().shards.filter(|_| self.hands_over(workload)).map_or(0, |it| it.serving);
+        let staying = workload.shards().max(serving) as usize;
+        let owned = self.store.owned(Role::Pods).filter(|(shard, ..)| retains || *shard < staying);
         let mut controllers: Vec<_> = owned
             .map(|(shard, key, stored)| {
                 let is_watched = observed.fingerprints.get(key) == Some(&stored.fingerprint);
@@ -259,6 +267,11 @@ impl Reconciler {
             .collect();
         controllers.sort_by_key(|controller| controller.shard);
         controllers
+    }
+
+    /// Not where the user writes the configuration, since nothing would end the handover.
+    fn hands_over(&self, workload: &Workload) -> bool {
+        workload.hands_over() && !self.is_unmanaged
     }
 
     fn rendered_for(&self) -> RenderedFor {

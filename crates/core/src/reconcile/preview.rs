@@ -4,12 +4,14 @@ use narthex_api::Collection;
 use serde_json::Value;
 
 use super::cluster::{Cluster, Error, Key, Request, Run};
-use super::rollout::{Goal, Limits};
+use super::rollout::{Goal, Limits, Transfer};
 use super::unknown::UnknownFields;
 use super::writes::{Sweep, Write, writes};
 use super::{Observed, Reconciler, Situation, Uptake, merge, stateful_set};
+use crate::config::prometheus::shards::ShardCounts;
 use crate::index::Inputs;
 use crate::plan::{Generated, Plan, Revisions, Role, Versions};
+use crate::workload::ShardRetention;
 
 #[derive(Default)]
 pub struct Preview {
@@ -36,9 +38,13 @@ impl Reconciler {
         let inputs = &self.observe(inputs, observed, cluster)?;
         let (workload, stored, now) = (&inputs.workload, self.store.files(), observed.now);
         let (version, shards) = (workload.version, workload.shards());
-        let goal = Goal { version, shards, is_version_accepted: true, is_creation_refused: false };
+        let goal =
+            Goal { version, shards, is_version_accepted: true, is_creation_refused: false, transfer: Transfer::AtOnce };
         let present = self.limits(workload, observed, &stored, goal);
-        let limits = Limits { versions: Versions::only(version), shards, usable: None, ..present };
+        let retains = workload.shard_retention(&self.options) != ShardRetention::Delete;
+        let existing = if retains { present.shards.existing.max(shards) } else { shards };
+        let counts = ShardCounts { existing, ..ShardCounts::only(shards) };
+        let limits = Limits { versions: Versions::only(version), shards: counts, usable: None, ..present };
         if let Some(plan) = self.recall(inputs, &stored, limits, now) {
             return Ok(Preview { plan, objects: Vec::new() });
         }

@@ -4,6 +4,7 @@ use narthex_syntax::json::text;
 use narthex_syntax::version::Version;
 use serde_json::Value;
 
+use crate::config::prometheus::shards::ShardCounts;
 use crate::observed::{Controller, Pod};
 use crate::plan::{StoredFiles, Versions};
 use crate::workload::Mounts;
@@ -15,14 +16,17 @@ const SHARDS_ANNOTATION: &str = "narthex.io/shards";
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RenderedFor {
     pub versions: Option<Versions>,
-    pub shards: Option<u32>,
+    /// It does not record those that only exist.
+    pub shards: Option<ShardCounts>,
 }
 
 impl RenderedFor {
     pub fn read(secret: &Value) -> Self {
         let annotation = |name| text(&secret["metadata"]["annotations"][name]);
         let versions = Versions::spanning(annotation(VERSIONS_ANNOTATION).split(',').filter_map(Version::parse));
-        Self { versions, shards: annotation(SHARDS_ANNOTATION).parse().ok().filter(|shards| *shards > 0) }
+        let mut counts = annotation(SHARDS_ANNOTATION).split(',').map_while(|it| it.parse().ok().filter(|it| *it > 0));
+        let shards = counts.next().map(ShardCounts::only);
+        Self { versions, shards: shards.map(|it| ShardCounts { next: counts.next().unwrap_or(it.next), ..it }) }
     }
 }
 
@@ -45,13 +49,24 @@ pub struct Goal {
     pub is_version_accepted: bool,
     /// Whether it has refused to create a controller.
     pub is_creation_refused: bool,
+    pub transfer: Transfer,
+}
+
+/// How targets get from one shard to another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Transfer {
+    AtOnce,
+    /// Both scrape them for a while.
+    Overlapping,
+    /// Likewise, and in the handover that is published, that while is over.
+    Overlapped,
 }
 
 /// What a configuration must keep within.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub versions: Versions,
-    pub shards: u32,
+    pub shards: ShardCounts,
     /// What the pod templates mount.
     pub mounted: Option<Mounts>,
     /// What every pod mounts.
@@ -64,7 +79,9 @@ impl Limits {
         let annotations = &mut secret["metadata"]["annotations"];
         annotations[VERSIONS_ANNOTATION] =
             if oldest == newest { oldest.to_string() } else { format!("{oldest},{newest}") }.into();
-        annotations[SHARDS_ANNOTATION] = self.shards.to_string().into();
+        let ShardCounts { serving, next, .. } = self.shards;
+        annotations[SHARDS_ANNOTATION] =
+            if serving == next { serving.to_string() } else { format!("{serving},{next}") }.into();
     }
 }
 
@@ -125,11 +142,29 @@ impl Rollout<'_> {
         }
     }
 
+    /// Whichever files a pod has got to, it scrapes the targets of the serving count. So the goal may change at any
+    /// point of a handover.
+    fn shards(&self, goal: Goal) -> ShardCounts {
+        let next = self.able_shards(goal);
+        let staying = || self.controllers.iter().filter(|it| !it.is_deleting).map(|it| it.shard + 1);
+        let nothing_runs = self.pods.is_some() && self.pods_at_stake().is_empty();
+        let serving = match (self.rendered_for.shards, goal.transfer) {
+            (None, _) | (_, Transfer::AtOnce) => next,
+            _ if nothing_runs => next,
+            (Some(published), _) if goal.is_creation_refused && next < published.serving.min(goal.shards) => next,
+            (Some(published), Transfer::Overlapped) if published.next == next => next,
+            (Some(published), _) => published.serving,
+        };
+        let coming = (goal.transfer != Transfer::AtOnce).then_some(goal.shards);
+        let existing = staying().filter(|count| *count > goal.shards).chain(coming).fold(serving, u32::max);
+        ShardCounts { serving, next, existing }
+    }
+
     /// A new shard gets targets only when it can scrape them. One that has them keeps them through a restart.
-    fn shards(&self, goal: Goal) -> u32 {
+    fn able_shards(&self, goal: Goal) -> u32 {
         let controller = |shard| self.controllers.iter().find(|it| it.shard == shard && !it.is_deleting);
         let existing = (0..goal.shards).take_while(|&shard| controller(shard).is_some()).count().max(1) as u32;
-        let published = self.rendered_for.shards.unwrap_or(existing).min(goal.shards);
+        let published = self.rendered_for.shards.map_or(existing, ShardCounts::scraping).min(goal.shards);
         if existing < published && goal.is_creation_refused {
             return existing;
         }

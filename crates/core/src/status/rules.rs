@@ -44,6 +44,9 @@ pub(crate) struct Rule {
     health: String,
     state: String,
     last_error: String,
+    /// Whose answer it is from.
+    #[serde(skip)]
+    pub shard: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,6 +63,12 @@ fn null_as_empty<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>(field
 
 pub fn decode(answer: &[u8]) -> Option<Vec<Group>> {
     serde_json::from_slice::<Answer>(answer).ok().map(|answer| answer.data.groups)
+}
+
+/// Notes which shard has answered with these.
+pub fn of_shard(mut groups: Vec<Group>, shard: u32) -> Vec<Group> {
+    groups.iter_mut().flat_map(|group| &mut group.rules).for_each(|rule| rule.shard = shard);
+    groups
 }
 
 /// The rules of one object, by file, group and position, each as every shard has it.

@@ -36,15 +36,17 @@ impl<T> Seen<T> {
 }
 
 /// One ready pod of each shard, or each one of a DaemonSet or an Alertmanager. An error where a shard has none: its
-/// counts would mislead.
-pub fn pods_to_ask(workload: &Workload, fleet: &Fleet) -> Result<Vec<Pod>, String> {
+/// counts would mislead. The shards after the `serving` ones are left out, since their alerts reach nobody.
+pub fn pods_to_ask(workload: &Workload, serving: Option<u32>, fleet: &Fleet) -> Result<Vec<Pod>, String> {
     let (mut asked, is_each) = (BTreeMap::new(), workload.is_daemon_set() || workload.kind() == Kind::Alertmanager);
-    for (pod, _) in fleet.pods.iter().filter(|(pod, _)| pod.is_ready && !pod.is_deleting) {
+    let serving = serving.unwrap_or(workload.shards());
+    let serves = |pod: &Pod| pod.is_ready && !pod.is_deleting && workload.shard_of(&pod.controller) < serving;
+    for (pod, _) in fleet.pods.iter().filter(|(pod, _)| serves(pod)) {
         asked.entry(if is_each { &pod.name } else { &pod.controller }).or_insert(pod);
     }
     match asked.len() {
         0 => Err(NO_READY_POD.into()),
-        shards if shards < workload.shards() as usize => Err("a shard has no ready pod".into()),
+        shards if shards < serving as usize => Err("a shard has no ready pod".into()),
         _ => Ok(asked.into_values().cloned().collect()),
     }
 }

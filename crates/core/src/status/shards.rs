@@ -92,7 +92,8 @@ impl<'a> Shard<'a> {
     }
 }
 
-pub fn set_counts(status: &mut WorkloadStatus, workload: &Workload, shards: &[Shard]) {
+/// The `surplus` ones are listed, and count in no total: an autoscaler reads those.
+pub fn set_counts(status: &mut WorkloadStatus, workload: &Workload, shards: &[Shard], surplus: &[Shard]) {
     let counts: Vec<_> = shards.iter().map(Shard::counts).collect();
     let sum = |count: fn(&ShardStatus) -> i32| counts.iter().map(count).sum();
     status.replicas = sum(|shard| shard.replicas);
@@ -102,6 +103,7 @@ pub fn set_counts(status: &mut WorkloadStatus, workload: &Workload, shards: &[Sh
     status.selector = (workload.kind() != Kind::ThanosRuler).then(|| pod_selector(workload));
     if workload.common().is_some() {
         (status.shards, status.shard_statuses) = (Some(counts.len() as i32), counts);
+        status.shard_statuses.extend(surplus.iter().map(Shard::counts));
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Outcome {
     pub routes: Option<Arc<PublishedRoutes>>,
     /// When the change behind `expected` was seen, unless it was in the cluster already.
     pub changed_at: Option<Instant>,
+    /// How many shards have every target between them, where that is known.
+    pub serving_shards: Option<u32>,
 }
 
 /// What else a workload's status depends on.
@@ -70,6 +72,7 @@ impl Outcome {
             expected: None,
             routes: None,
             changed_at: None,
+            serving_shards: None,
         }
     }
 
@@ -101,6 +104,7 @@ impl Outcome {
             counts: is_published
                 .then(|| ObjectCounts { accepted: count(Verdict::Accepted), rejected: count(Verdict::Rejected) }),
             expected: expected.clone(),
+            serving_shards: reconciled.serving_shards,
             routes: plan
                 .config
                 .as_ref()
@@ -135,7 +139,8 @@ impl Outcome {
         let shards = self.workload.as_deref().zip(observed.fleet).map(|(workload, fleet)| {
             let shard = |number| Shard::new(workload, number, observed.controllers, fleet);
             let shards: Vec<_> = (0..workload.shards()).map(shard).collect();
-            set_counts(&mut status, workload, &shards);
+            let surplus = observed.controllers.iter().filter(|it| it.shard >= workload.shards() && !it.is_deleting);
+            set_counts(&mut status, workload, &shards, &Vec::from_iter(surplus.map(|it| shard(it.shard))));
             shards
         });
 

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::names::{self, LABEL_LIMIT};
 use super::{Spec, Workload, exceeds, image, thanos, warn_if_set};
 use crate::config::Scope;
+use crate::config::prometheus::shards;
 use crate::config::prometheus::value::check_pod_count;
 use crate::options::Options;
 
@@ -30,6 +31,9 @@ pub fn workload(workload: &Workload, options: &Options, scope: &mut Scope) -> Re
         ("shards", workload.shards())
     };
     check_pod_count(field, count, scope)?;
+    if let Some(common) = workload.common() {
+        shards::check(common, workload.shards(), scope)?;
+    }
     name(workload)?;
     port_name(workload, scope)?;
     report_unused(workload, scope);

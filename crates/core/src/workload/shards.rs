@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use narthex_syntax::duration;
 
-use super::{Spec, Workload};
+use super::{Spec, Workload, names};
+use crate::config::prometheus::shards::{self, Tenants};
 use crate::config::prometheus::value::topology;
 use crate::options::Options;
 
@@ -36,6 +37,27 @@ impl Workload {
         };
         common.shards = shards.try_into().ok();
         Some(other)
+    }
+
+    /// The shard of one of its StatefulSets, by that one's name.
+    pub fn shard_of(&self, controller: &str) -> u32 {
+        let number = controller.rsplit('-').next().and_then(|number| number.parse().ok());
+        number.filter(|shard| names::stateful_set(&self.resource.id, *shard) == controller).unwrap_or(0)
+    }
+
+    /// The one shard that has a namespace's targets and rules, once any handover is over.
+    pub fn shard_of_tenant(&self, namespace: &str) -> Option<u32> {
+        Tenants::of(self.common()?)?.owner(namespace, self.shards())
+    }
+
+    /// Whether a target's old shard keeps it until the new one scrapes it.
+    pub fn hands_over(&self) -> bool {
+        self.common().is_some_and(shards::hands_over)
+    }
+
+    /// 1 where the shards have no zones.
+    pub fn zone_count(&self, options: &Options) -> u32 {
+        self.common().and_then(|common| topology(common, options)).map_or(1, |zones| zones.values.len().max(1) as u32)
     }
 
     pub fn shard_retention(&self, options: &Options) -> ShardRetention {

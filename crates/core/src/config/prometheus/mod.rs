@@ -3,4 +3,5 @@
 mod discovery;
 pub mod scrape;
 pub mod server;
+pub mod shards;
 pub mod value;

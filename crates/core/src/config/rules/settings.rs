@@ -9,6 +9,8 @@ use narthex_syntax::duration;
 use narthex_syntax::promql::Dialect;
 use narthex_syntax::version::{Version, v};
 
+use crate::config::prometheus::shards::Tenants;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct RuleSettings {
     pub(super) evaluator: Evaluator,
@@ -16,6 +18,8 @@ pub struct RuleSettings {
     pub data: RuleData,
     pub(super) utf8_names: bool,
     enforcement: Option<Enforcement>,
+    /// Set where a namespace's rules run on one shard.
+    tenants: Option<Tenants>,
     /// The settings of the newer version, during a rollout.
     pub(super) newer: Option<Box<Self>>,
 }
@@ -89,6 +93,7 @@ impl RuleSettings {
             evaluator: Evaluator::Prometheus,
             dialect,
             data: RuleData::of(spec, version),
+            tenants: Tenants::of(common),
             newer: None,
             utf8_names: dialect.has_utf8_names() && !is_legacy,
             enforcement: Enforcement::new(
@@ -106,6 +111,7 @@ impl RuleSettings {
             evaluator: Evaluator::Thanos,
             dialect,
             data: RuleData::default(),
+            tenants: None,
             newer: None,
             utf8_names: dialect.has_utf8_names(),
             enforcement: Enforcement::new(
@@ -124,6 +130,7 @@ impl RuleSettings {
             data: RuleData::default(),
             utf8_names: true,
             enforcement: None,
+            tenants: None,
             newer: None,
         }
     }
@@ -131,6 +138,16 @@ impl RuleSettings {
     pub fn without_enforcement(&self) -> Self {
         let newer = self.newer.as_ref().map(|newer| newer.without_enforcement().into());
         Self { enforcement: None, newer, ..self.clone() }
+    }
+
+    /// Whether this object's rules run only on the shard that scrapes its namespace's targets.
+    pub fn has_one_shard(&self, id: &ObjectId) -> bool {
+        self.tenants.as_ref().is_some_and(|tenants| tenants.contains(&id.namespace))
+    }
+
+    /// What tells the shards which of them loads this object's files.
+    pub fn file_suffix(&self, id: &ObjectId) -> String {
+        self.tenants.as_ref().map(|tenants| tenants.file_suffix(&id.namespace)).unwrap_or_default()
     }
 
     /// The label that confines this object's rules to its namespace.

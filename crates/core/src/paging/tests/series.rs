@@ -2,7 +2,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::{idle, now, prometheus};
-use crate::paging::{Matches, Prometheus};
+use crate::paging::{Matches, Prometheus, Search};
 
 const MATCHING: [&str; 7] = [
     "up",
@@ -14,15 +14,16 @@ const MATCHING: [&str; 7] = [
     "secret",
 ];
 
-fn wanted(matches: &mut Matches, prometheus: &Prometheus, seconds: i64) -> Vec<String> {
+fn wanted(matches: &mut Matches, prometheus: &Prometheus, seconds: i64) -> Vec<Search> {
     matches.wanted(prometheus.rules.iter().map(|(_, rules)| &**rules), now() + SignedDuration::from_secs(seconds))
 }
 
 /// Returns what was asked.
 fn look_up(matches: &mut Matches, prometheus: &Prometheus) -> Vec<String> {
     let mut asked = Vec::new();
-    while let Some(selector) = wanted(matches, prometheus, 0).pop() {
-        matches.insert(selector.clone(), (selector != "slow").then(|| MATCHING.contains(&&*selector)), now());
+    while let Some(search) = wanted(matches, prometheus, 0).pop() {
+        let selector = search.selector.clone();
+        matches.insert(search, (selector != "slow").then(|| MATCHING.contains(&&*selector)), now());
         asked.push(selector);
     }
     asked
@@ -63,6 +64,15 @@ fn under_enforcement_nothing_is_asked_about_another_namespace() {
     let prometheus = prometheus(json!({"enforcedNamespaceLabel": "namespace"}), &rules);
     let asked = look_up(&mut Matches::default(), &prometheus);
     assert!(asked.len() == 4 && asked.iter().all(|it| it.ends_with(r#"namespace="shop"}"#)), "{asked:?}");
+}
+
+#[test]
+fn a_rule_that_runs_on_one_shard_is_looked_up_there() {
+    for (spread, shard) in [("ops", Some(0)), ("shop", None)] {
+        let spec = json!({"shardingStrategy": {"mode": "Namespace", "spreadNamespaces": [spread]}});
+        let searches = wanted(&mut Matches::default(), &prometheus(spec, &[idle("up == 0", "{}")]), 0);
+        assert_eq!(searches, [Search { selector: "up".into(), shard }]);
+    }
 }
 
 #[test]

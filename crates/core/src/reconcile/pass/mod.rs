@@ -11,7 +11,7 @@ use narthex_schema::diagnostic::{Code, Diagnostic};
 
 use super::apply::Writer;
 use super::cluster::{Cluster, Error, Key};
-use super::rollout::{Goal, Limits};
+use super::rollout::{Goal, Limits, Transfer};
 use super::trial::Hearing;
 use super::unknown::UnknownFields;
 use super::writes::{Stage, Sweep, Write, writes};
@@ -49,6 +49,7 @@ impl<'a> Pass<'a> {
             shards: workload.shards(),
             is_version_accepted: false,
             is_creation_refused: false,
+            transfer: Transfer::AtOnce,
         };
         let result = Reconciled { has_planned: true, ..Reconciled::default() };
         Self { reconciler, inputs, observed, cluster, goal, holds_pods: false, hearing: None, result }
@@ -72,8 +73,9 @@ impl<'a> Pass<'a> {
         if self.holds_pods {
             // The shards stay, so their targets do too.
             let existing = self.reconciler.store.owned(Role::Pods).count().max(1) as u32;
-            self.goal.shards = self.reconciler.rendered_for().shards.unwrap_or(existing);
+            self.goal.shards = self.reconciler.rendered_for().shards.map_or(existing, |published| published.serving);
         }
+        self.goal.transfer = self.transfer();
         let mut rounds = 1;
         while self.round(hold.as_ref()) {
             rounds += 1;
@@ -104,6 +106,8 @@ impl<'a> Pass<'a> {
         });
         self.result.plan.diagnostics.splice(0..0, Vec::from_iter(stale));
         self.result.expected = self.reconciler.expected();
+        let published = self.reconciler.rendered_for().shards.filter(|_| !self.reconciler.is_unmanaged);
+        self.result.serving_shards = published.map(|counts| counts.serving);
         self.result
     }
 
@@ -252,9 +256,10 @@ impl<'a> Pass<'a> {
     fn write(&mut self, desired: &[Generated], plan: &Plan, limits: Limits, failed: &mut Vec<Stage>) -> bool {
         let workload = self.workload();
         let has_all_pods = plan.is_complete && !self.holds_pods && has_all_files(plan, workload);
+        let staying = self.goal.shards.max(limits.shards.serving);
         let sweep = Sweep {
             files: has_all_files(plan, workload),
-            shards: has_all_pods.then(|| (self.goal.shards, workload.shard_retention(&self.reconciler.options))),
+            shards: has_all_pods.then(|| (staying, workload.shard_retention(&self.reconciler.options))),
             now: self.observed.now,
         };
         let (writes, due_in) = writes(desired, &self.reconciler.store, sweep);

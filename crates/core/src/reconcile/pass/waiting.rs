@@ -5,10 +5,12 @@ use std::time::Duration;
 use narthex_schema::diagnostic::{Code, Diagnostic};
 
 use super::Pass;
+use crate::config::prometheus::shards::ShardCounts;
 use crate::delivery::{Fleet, Load};
 use crate::observed::Pod;
 use crate::plan::{Plan, Versions};
-use crate::reconcile::rollout::{Goal, Limits};
+use crate::reconcile::handover::Evidence;
+use crate::reconcile::rollout::{Goal, Limits, Transfer};
 use crate::reconcile::trial::{Hearing, PATIENCE};
 use crate::reconcile::{Awaits, Observed, Reconciler, Uptake, journal};
 
@@ -48,6 +50,27 @@ impl Pass<'_> {
             self.hearing = Some(hearing);
         }
         uptake
+    }
+
+    /// Looks at how far a handover of targets has got, once in a reconcile.
+    pub(super) fn transfer(&mut self) -> Transfer {
+        let (workload, published) = (self.workload(), self.reconciler.rendered_for().shards);
+        let hands_over = self.reconciler.hands_over(workload);
+        let Reconciler { handover, history, expected, store, options, .. } = &mut *self.reconciler;
+        // What the pods say of earlier files than those in the cluster is no evidence.
+        let hash = expected.as_ref().filter(|_| !store.has_other_files).map(|(expected, _)| expected.hash.as_str());
+        let (fleet, now) = (self.observed.fleet.as_ref(), self.observed.now);
+        let remaining = published.zip(history.as_ref()).and_then(|(counts, history)| {
+            handover.remaining(&Evidence { workload, options, counts, published: &history.published, hash, fleet, now })
+        });
+        match remaining {
+            _ if !hands_over => Transfer::AtOnce,
+            Some(Duration::ZERO) => Transfer::Overlapped,
+            _ => {
+                remaining.into_iter().for_each(|pause| self.again_in(pause));
+                Transfer::Overlapping
+            }
+        }
     }
 
     /// Says what the plan waits for, and when to look again.
@@ -90,9 +113,14 @@ fn what_waits(goal: Goal, limits: Limits, holds_pods: bool) -> Vec<Diagnostic> {
         let message = format!("the configuration is rendered for {rendered} until {until} {}", goal.version);
         waits.push(Diagnostic::warning(Code::Waiting, "spec.version", message));
     }
-    if limits.shards != goal.shards {
+    let ShardCounts { serving, next, .. } = limits.shards;
+    if serving != next {
         let message =
-            format!("the targets stay on {} of {} shards until each has a ready pod", limits.shards, goal.shards);
+            format!("from {serving} to {next} shards, each target stays on its old one until the new one scrapes it");
+        waits.push(Diagnostic::warning(Code::Waiting, "spec.shards", message));
+    }
+    if next != goal.shards {
+        let message = format!("the targets stay on {next} of {} shards until each has a ready pod", goal.shards);
         waits.push(Diagnostic::warning(Code::Waiting, "spec.shards", message));
     }
     waits

@@ -7,6 +7,7 @@ use narthex_schema::diagnostic::Code;
 
 use super::api::Api;
 use super::pods::{Reading, Template, read};
+use super::shards::{has_every_target, shard_of};
 use super::tenants::{Object, Quality, stamp};
 use super::{CAPACITY, Model};
 use crate::plan::{Owner, Verdict};
@@ -34,8 +35,7 @@ pub fn objects_fit(api: &Api) -> Result<(), String> {
 pub fn after_write(model: &Model) -> Result<(), String> {
     let Model { api, pods, tenants, .. } = model;
     // A shard that has been scaled away is about to be deleted, and may be left behind.
-    let shards = tenants.spec["shards"].as_u64().unwrap_or(1) as usize;
-    let shard_of = |set: &str| set.split_once("-shard-").map_or(0, |(_, shard)| shard.parse().unwrap());
+    let shards = tenants.spec["shards"].as_u64().unwrap_or(1) as u32;
     let of_sets = api.stateful_sets().map(|(key, set)| (key.name.clone(), Template::of(set)));
     let of_pods = pods.all.iter().map(|((set, _), pod)| (set.clone(), pod.template.clone()));
     let exists = |set: &str| api.stateful_sets().any(|(key, _)| key.name == set);
@@ -49,8 +49,9 @@ pub fn after_write(model: &Model) -> Result<(), String> {
         let reading = read(&template.mounted_now(api), template.version);
         ensure(reading.fault.is_none(), || format!("{who} could not start: {:?}", reading.fault))?;
         has_all_that_worked(model, &who, &reading)?;
-        ensure(reading.moduli.len() <= 1, || format!("the jobs are split in several ways: {:?}", reading.moduli))?;
-        for shard in 0..reading.moduli.first().copied().unwrap_or(0) as usize {
+        ensure(reading.splits.len() <= 1, || format!("the jobs are split in several ways: {:?}", reading.splits))?;
+        ensure(reading.splits.iter().all(has_every_target), || "a target has no shard".into())?;
+        for &(_, shard) in reading.splits.iter().flatten() {
             let has_set = api.stateful_sets().any(|(key, _)| shard_of(&key.name) == shard);
             ensure(has_set, || format!("the targets of shard {shard} have no StatefulSet"))?;
         }
@@ -62,8 +63,7 @@ pub fn after_write(model: &Model) -> Result<(), String> {
 pub fn of_running_pods(model: &Model) -> Result<(), String> {
     let shards = model.tenants.spec["shards"].as_u64().unwrap_or(1);
     for ((set, ordinal), pod) in &model.pods.all {
-        let is_scaled_away =
-            set.split_once("-shard-").is_some_and(|(_, shard)| shard.parse::<u64>().unwrap() >= shards);
+        let is_scaled_away = u64::from(shard_of(set)) >= shards;
         if let Some(running) = pod.running.as_ref().filter(|_| !is_scaled_away) {
             has_all_that_worked(model, &format!("{set}-{ordinal}"), running)?;
         }

@@ -9,6 +9,7 @@
 pub(super) mod api;
 mod invariants;
 mod pods;
+mod shards;
 mod tenants;
 
 use std::collections::BTreeMap;
@@ -18,10 +19,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 use narthex_api::{ApiError, Cause, Kind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::api::{Api, Faults};
 use self::pods::Pods;
+use self::shards::Coverage;
 use self::tenants::Tenants;
 use super::{Cluster, Observed, Reconciled, Reconciler, Request};
 use crate::delivery::Expected;
@@ -40,6 +42,8 @@ struct Model {
     api: Api,
     pods: Pods,
     tenants: Tenants,
+    /// Set where the strategy promises that no scrape is missed.
+    coverage: Option<Coverage>,
     /// The operator crashes after this many more writes.
     writes_to_live: Option<usize>,
     tally: BTreeMap<&'static str, usize>,
@@ -54,6 +58,11 @@ impl Model {
 
     fn note(&mut self, what: impl Into<String>) {
         self.log.push(what.into());
+    }
+
+    fn check_coverage(&mut self) {
+        let holds = self.coverage.as_mut().map_or(Ok(()), |it| it.check(&self.api, &self.pods, self.now));
+        self.check(holds);
     }
 
     fn check(&self, holds: Result<(), String>) {
@@ -79,6 +88,7 @@ impl Cluster for Model {
         self.count("writes");
         self.writes_to_live = self.writes_to_live.map(|left| left - 1);
         self.check(invariants::after_write(self));
+        self.check_coverage();
         let is_lost = self.api.faults.is_flaky && self.random.u8(..8) == 0;
         if is_lost { Err(ApiError::new(Cause::Unavailable, "the answer is lost")) } else { answer }
     }
@@ -100,13 +110,17 @@ impl Episode {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let kind = if random.u8(..4) == 0 { Kind::Alertmanager } else { Kind::Prometheus };
-        let tenants = Tenants::new(kind);
+        Self::of(Tenants::new(kind), random)
+    }
+
+    fn of(tenants: Tenants, random: Rng) -> Self {
         let model = Model {
             random,
             now: Timestamp::constant(1_800_000_000, 0),
             api: Api::default(),
             pods: Pods::default(),
             tenants,
+            coverage: None,
             writes_to_live: None,
             tally: BTreeMap::new(),
             log: Vec::new(),
@@ -130,6 +144,7 @@ impl Episode {
             11 => {
                 let evicted = model.pods.evict(&mut model.random);
                 model.note(format!("evicts {evicted:?}"));
+                model.check_coverage();
             }
             12 if model.random.u8(..4) == 0 => {
                 let pause = Duration::from_secs(model.random.u64(..2000));
@@ -152,12 +167,14 @@ impl Episode {
     fn run_controller(&mut self) {
         let Model { pods, api, random, log, .. } = &mut self.model;
         log.extend(pods.control(api, random));
+        self.model.check_coverage();
     }
 
     fn run_kubelet(&mut self, is_prompt: bool) {
         let Model { pods, api, random, log, .. } = &mut self.model;
         log.extend(pods.sync(api, is_prompt, random));
         self.model.check(invariants::of_running_pods(&self.model));
+        self.model.check_coverage();
     }
 
     /// Each bit of `which` brings one of the operator's views up to date.
@@ -254,9 +271,54 @@ fn new_reconciler(model: &Model) -> Reconciler {
     Reconciler::new(model.tenants.workload(), options.into(), FragmentPool::default(), Some(SECRET_GRACE))
 }
 
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |number| number.parse().unwrap())
+}
+
+/// An episode in which an autoscaler is at work too. Returns how many targets were handed over.
+fn keep_scaling(seed: u64, strategy: Value) -> usize {
+    println!("seed {seed}: {strategy}");
+    let mut tenants = Tenants::new(Kind::Prometheus);
+    tenants.set_strategy(strategy);
+    let mut episode = Episode::of(tenants, Rng::with_seed(seed));
+    episode.model.coverage = Some(Coverage::default());
+    for step in 0..EPISODE_STEPS {
+        // Few handovers would get to their end among all the faults.
+        if step % 125 == 0 {
+            episode.settle();
+        }
+        let model = &mut episode.model;
+        if model.random.u8(..40) == 0 {
+            let edit = model.tenants.scale(&mut model.random);
+            model.note(edit);
+        }
+        episode.step();
+    }
+    episode.settle();
+    episode.model.coverage.unwrap().handovers
+}
+
+#[test]
+fn no_target_misses_a_scrape_however_the_shards_are_scaled() {
+    let (first_seed, steps) = (setting("NARTHEX_SEED", 1), setting("NARTHEX_STEPS", 1500));
+    let strategy = |seed: u64| match seed % 3 {
+        0 => json!({"mode": "Namespace", "spreadNamespaces": []}),
+        some => json!({"stableFrom": some + 1}),
+    };
+    let seeds = (first_seed..).take(steps as usize / EPISODE_STEPS);
+    let handovers: usize = seeds.map(|seed| keep_scaling(seed, strategy(seed))).sum();
+    println!("{handovers} targets were handed over");
+    assert!(steps < 1500 || handovers > 20, "the simulation has become too tame");
+}
+
+#[test]
+#[should_panic = "no pod scrapes target"]
+fn without_a_handover_a_target_misses_a_scrape() {
+    (1..=5).for_each(|seed| _ = keep_scaling(seed, json!({})));
+}
+
 #[test]
 fn nothing_that_worked_is_lost_whatever_goes_wrong() {
-    let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let (first_seed, steps) = (setting("NARTHEX_SEED", 1), setting("NARTHEX_STEPS", 8000));
     let mut tally = BTreeMap::<_, usize>::new();
     for seed in (first_seed..).take(steps as usize / EPISODE_STEPS) {

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::api::Api;
+use super::shards::{Split, splits};
 use crate::delivery::{Expected, Fleet};
 use crate::observed::{Pod, template_version};
 use crate::plan::Files;
@@ -71,7 +72,7 @@ impl Template {
 pub struct Reading {
     /// The words `mark_…` that the tenants have put into their objects.
     pub marks: BTreeSet<String>,
-    pub moduli: BTreeSet<u32>,
+    pub splits: BTreeSet<Split>,
     /// Why it could not start, where the operator could have known.
     pub fault: Option<String>,
     /// Its words, where it refuses something that passes our checks.
@@ -80,7 +81,7 @@ pub struct Reading {
 
 pub fn read(volumes: &[Files], version: Version) -> Reading {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        let words = "mark_[a-z0-9_]+|poison_[a-zA-Z0-9/]*|modulus: [0-9]+|/certs/[a-z0-9_.-]+|holt_winters|\
+        let words = "mark_[a-z0-9_]+|poison_[a-zA-Z0-9/]*|/certs/[a-z0-9_.-]+|holt_winters|\
                      (always_)?scrape_classic_histograms|fallback_scrape_protocol|msteamsv2_configs";
         Regex::new(words).unwrap()
     });
@@ -97,17 +98,15 @@ pub fn read(volumes: &[Files], version: Version) -> Reading {
     }
     let mut all = Vec::new();
     MultiGzDecoder::new(&compressed[..]).read_to_end(&mut all).unwrap();
+    let mut reading = Reading { splits: splits(str::from_utf8(&all).unwrap()), ..Reading::default() };
     all.extend(volumes[2..].iter().flat_map(Files::values).flat_map(|file| file.iter()));
 
-    let mut reading = Reading::default();
     let is_new = version.major >= 3 || (version.major == 0 && version.minor >= 28);
     for word in WORDS.find_iter(&all).map(|found| str::from_utf8(found.as_bytes()).unwrap()) {
         if word.starts_with("mark_") {
             reading.marks.insert(word.into());
         } else if let Some(named) = word.strip_prefix("poison_") {
             reading.refusal = Some(format!("500 Internal Server Error: cannot load \"{named}\""));
-        } else if let Some(modulus) = word.strip_prefix("modulus: ") {
-            reading.moduli.insert(modulus.parse().unwrap());
         } else if let Some(asset) = word.strip_prefix("/certs/") {
             reading.fault = reading.fault.or((!volumes[1].contains_key(asset)).then(|| format!("{asset} is missing")));
         } else if is_new == ["holt_winters", "scrape_classic_histograms"].contains(&word) {

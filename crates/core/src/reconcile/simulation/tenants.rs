@@ -9,6 +9,7 @@ use narthex_api::{Kind, ObjectId};
 use serde_json::{Value, json};
 
 use super::SECRET_GRACE;
+use super::shards::{INTERVAL, MOST_SHARDS};
 use crate::config::{SourceId, SourceKind};
 use crate::index::{Index, Inputs, Unlisted};
 
@@ -140,6 +141,19 @@ impl Tenants {
         let spec = json!({"matchers": matchers, "comment": "mark_of_no_file", "endsAt": "2999-01-01T00:00:00Z"});
         self.apply(&ObjectId::new(Kind::Silence, NAMESPACE, "quiet"), "uid-quiet", spec);
         format!("silences {pattern}")
+    }
+
+    pub fn set_strategy(&mut self, strategy: Value) {
+        (self.spec["shardingStrategy"], self.spec["scrapeInterval"]) = (strategy, INTERVAL.into());
+        self.apply_workload();
+    }
+
+    /// As an autoscaler does, whatever is under way.
+    pub fn scale(&mut self, random: &mut Rng) -> String {
+        self.edits += 1;
+        self.spec["shards"] = random.u32(1..=MOST_SHARDS).into();
+        self.apply_workload();
+        format!("scales to {} shards", self.spec["shards"])
     }
 
     fn edit_workload(&mut self, random: &mut Rng) -> String {

@@ -19,6 +19,8 @@ fn a_kept_job_is_what_its_spec_would_give_under_the_workload_as_it_is_now() {
         json!({}),
         json!({"shards": 3}),
         json!({"shards": 4, "shardingStrategy": {"mode": "Topology", "topology": {"values": ["a", "b"]}}}),
+        json!({"shards": 4, "shardingStrategy": {"stableFrom": 2}}),
+        json!({"shards": 4, "shardingStrategy": {"mode": "Namespace", "spreadNamespaces": []}}),
         json!({"enforcedNamespaceLabel": "tenant", "shards": 2}),
         json!({"enforcedSampleLimit": 100, "enforcedBodySizeLimit": "1MB"}),
         json!({"overrideHonorLabels": true, "overrideHonorTimestamps": true, "ignoreNamespaceSelectors": true}),

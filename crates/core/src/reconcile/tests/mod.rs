@@ -7,6 +7,7 @@ mod narrowing;
 mod offer;
 mod overrides;
 mod rollout;
+mod shards;
 mod split;
 mod stage;
 mod stateful_set;

@@ -1,8 +1,9 @@
 use narthex_syntax::version::v;
 
+use crate::config::prometheus::shards::ShardCounts;
 use crate::observed::{Controller, Pod};
 use crate::plan::{StoredFiles, Versions};
-use crate::reconcile::rollout::{Goal, Limits, RenderedFor, Rollout};
+use crate::reconcile::rollout::{Goal, Limits, RenderedFor, Rollout, Transfer};
 use crate::workload::Mounts;
 
 /// Each shard is `TEMPLATE:POD,POD`. A template or pod is a major version, after which `+` means that it mounts more,
@@ -37,13 +38,19 @@ fn limits(shards: &str, published: (u32, u32, u32), goal: Goal) -> Limits {
         }));
     }
     let versions = Versions::spanning([v(published.0, 0), v(published.1, 0)]);
-    let rendered_for = RenderedFor { versions, shards: Some(published.2) };
+    let rendered_for = RenderedFor { versions, shards: Some(ShardCounts::only(published.2)) };
     let stored = &StoredFiles { rules: vec![Default::default(); 2], ..StoredFiles::default() };
     Rollout { controllers: &controllers, pods: Some(&pods), rendered_for, stored }.limits(goal)
 }
 
 fn goal(version: u32, shards: u32) -> Goal {
-    Goal { version: v(version, 0), shards, is_version_accepted: false, is_creation_refused: false }
+    Goal {
+        version: v(version, 0),
+        shards,
+        is_version_accepted: false,
+        is_creation_refused: false,
+        transfer: Transfer::AtOnce,
+    }
 }
 
 #[test]
@@ -86,6 +93,6 @@ fn a_shard_gets_targets_when_it_can_scrape_them() {
         ("unless it cannot be made again", "3:3,3 3:3,3", 3, refused, 2),
         ("fewer shards at once", "3:3,3 3:3,3", 2, goal(3, 1), 1),
     ] {
-        assert_eq!(limits(shards, (3, 3, published), goal).shards, expected, "{why}");
+        assert_eq!(limits(shards, (3, 3, published), goal).shards.serving, expected, "{why}");
     }
 }

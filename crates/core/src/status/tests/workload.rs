@@ -9,7 +9,7 @@ use super::{at, readiness, resource};
 use crate::delivery::{Expected, Fleet, Load};
 use crate::observed::{Controller, Pod};
 use crate::status::alerting::Alerting;
-use crate::status::{ConditionType, Observation, Outcome, Seen, new_warnings};
+use crate::status::{ConditionType, Observation, Outcome, Seen, new_warnings, pods_to_ask};
 use crate::workload::{Workload, names};
 
 fn outcome(spec: Value) -> Outcome {
@@ -27,6 +27,26 @@ fn says(outcome: &Outcome, observed: &Observation, kind: ConditionType) -> Strin
     let status = outcome.status(observed, &WorkloadStatus::default(), at(0));
     let condition = kind.find_in(&status.conditions).unwrap();
     format!("{} {}", condition.status, condition.reason)
+}
+
+#[test]
+fn a_retained_shard_is_listed_and_stands_in_for_no_other() {
+    let outcome = outcome(json!({"shards": 2, "replicas": 1}));
+    let name = |shard| names::stateful_set(&outcome.resource.id, shard);
+    let controllers = &[0, 1, 2].map(|shard| Controller { name: name(shard), shard, ..Controller::default() });
+    let with_ready = |shards: &[u32]| {
+        fleet(shards.iter().map(|it| (Pod { controller: name(*it), is_ready: true, ..Pod::default() }, Load::Loaded)))
+    };
+    let all = with_ready(&[0, 1, 2]);
+    let observed = Observation { controllers, fleet: Some(&all), ..Observation::default() };
+    let status = outcome.status(&observed, &WorkloadStatus::default(), at(0));
+    assert_eq!((status.shards, status.replicas, status.shard_statuses[2].available_replicas), (Some(2), 2, 1));
+
+    let asked = |serving, fleet: &Fleet| {
+        pods_to_ask(outcome.workload.as_ref().unwrap(), serving, fleet).ok().map(|it| it.len())
+    };
+    assert_eq!([asked(None, &all), asked(Some(3), &all)], [Some(2), Some(3)]);
+    assert_eq!(asked(None, &with_ready(&[0, 2])), None);
 }
 
 #[test]

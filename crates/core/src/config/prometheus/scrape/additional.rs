@@ -54,7 +54,7 @@ pub fn additional(common: &CommonSpec, settings: &ScrapeSettings, scope: &mut Sc
                     |group, place| format!("static_configs[{group}].targets[{place}]"),
                     scope,
                 );
-                let job = settings.sharding.split_unless_done(entry);
+                let job = settings.sharding.split_unless_done(entry, None);
                 settings.sharding.report_one_shard(&job, &scope.path(""), scope);
                 return jobs.push(job);
             };

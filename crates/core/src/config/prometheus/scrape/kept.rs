@@ -29,8 +29,8 @@ pub fn jobs(published: &[Value], id: &ObjectId, settings: &ScrapeSettings, scope
         enforce(&mut job, id, settings, scope)?;
         check_job(&mut job, Origin::Kept, settings, scope)?;
         jobs.push(match split_by {
-            Some(label) => settings.sharding.split(job, &label),
-            None => settings.sharding.split_unless_done(job),
+            Some(label) => settings.sharding.split(job, &label, Some(&id.namespace)),
+            None => settings.sharding.split_unless_done(job, Some(&id.namespace)),
         });
     }
     settings.keep_secrets(&jobs, scope)?;
@@ -42,7 +42,7 @@ pub fn additional(published: &[Value], settings: &ScrapeSettings, scope: &mut Sc
     let fit = |mut job: Value| {
         sharding::unsplit(&mut job);
         check_job(&mut job, Origin::KeptFile, settings, &mut scope.trial()).ok()?;
-        Some(settings.sharding.split_unless_done(job))
+        Some(settings.sharding.split_unless_done(job, None))
     };
     published.iter().filter(|job| job.is_object()).cloned().filter_map(fit).collect()
 }

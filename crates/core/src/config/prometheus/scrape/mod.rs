@@ -5,6 +5,7 @@ mod class;
 mod job;
 pub mod kept;
 pub mod kubernetes;
+mod ladder;
 mod listed;
 mod monitor;
 mod probe;

@@ -148,7 +148,7 @@ impl<'a> Jobs<'a> {
         let mut own = context.rules("metricRelabelings", &endpoint.metric_relabelings, scope)?;
         own.append(self.metric_rules.clone());
         let job = Job::new(job, rules, context.between(&context.class.metric_relabelings, own), scope);
-        let job = job.sharded(|job| context.settings.sharding.split(job, "__address__"));
+        let job = job.sharded(|job| context.settings.sharding.split(job, "__address__", Some(scope.namespace)));
         // One job is no larger than the monitor and its class together, so it can be measured once it is made.
         scope.charge(
             "",

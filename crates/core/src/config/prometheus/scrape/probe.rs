@@ -15,7 +15,7 @@ use crate::config::http::{Client, PROMETHEUS};
 use crate::config::relabel::bad_label_name;
 use crate::config::{Mapping, Scope, Setting};
 
-const TARGET: &str = "__param_target";
+pub(super) const TARGET: &str = "__param_target";
 
 /// The discovery, the rules that turn what it finds into `__param_target`, and the object's own rules.
 type Targets = (Mapping, Relabelings, Relabelings);
@@ -52,7 +52,7 @@ pub fn render(id: &ObjectId, spec: &ProbeSpec, settings: &ScrapeSettings, scope:
     let mut job = Job::new(job, rules, context.between(&context.class.metric_relabelings, own), scope);
     leave_out_unusable(&mut job.config, |_, place| format!("targets.staticConfig.static[{place}]"), scope);
     // The address is the prober's for them all.
-    Ok(job.sharded(|job| settings.sharding.split(job, TARGET)))
+    Ok(job.sharded(|job| settings.sharding.split(job, TARGET, Some(scope.namespace))))
 }
 
 fn params(spec: &ProbeSpec, scope: &mut Scope) -> Mapping {

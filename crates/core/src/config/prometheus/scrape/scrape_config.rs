@@ -54,7 +54,7 @@ pub fn render(id: &ObjectId, spec: &ScrapeConfigSpec, settings: &ScrapeSettings,
     let own = context.rules("metricRelabelings", &spec.metric_relabelings, scope)?;
     let mut job = Job::new(job, rules, context.between(&context.class.metric_relabelings, own), scope);
     leave_out_unusable(&mut job.config, |group, place| format!("staticConfigs[{group}].targets[{place}]"), scope);
-    Ok(job.sharded(|job| settings.sharding.split_unless_done(job)))
+    Ok(job.sharded(|job| settings.sharding.split_unless_done(job, Some(scope.namespace))))
 }
 
 /// A job's own validation scheme also judges the rules that the workload adds to it.

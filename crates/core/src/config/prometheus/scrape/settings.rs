@@ -14,6 +14,7 @@ use super::kubernetes::Cluster;
 use super::rules;
 use super::sharding::Sharding;
 use crate::config::Scope;
+use crate::config::prometheus::shards::ShardCounts;
 use crate::config::prometheus::value::{byte_size, scrape_interval};
 use crate::config::relabel::{Names, bad_label_name};
 use crate::config::variables::Variables;
@@ -76,6 +77,12 @@ impl ScrapeSettings {
             variables: Variables::new(&common.pod, scope.namespace),
             enforced: Enforced::new(common, names, scope)?,
         })
+    }
+
+    /// For the shards that run, during a handover or beside retained ones.
+    pub fn for_shards(mut self, running: ShardCounts) -> Self {
+        self.sharding.set_counts(running);
+        self
     }
 
     /// For an object on its own: it is refused only for what no workload could take.

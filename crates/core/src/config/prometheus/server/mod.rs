@@ -18,6 +18,7 @@ use narthex_syntax::version::v;
 pub use remote::thanos_remote_write;
 use serde_json::{Map, Value};
 
+use super::shards::Tenants;
 use crate::config::relabel::Names;
 use crate::config::{Mapping, Scope};
 use crate::options::Options;
@@ -34,7 +35,10 @@ pub fn prometheus(
     global.extend(global::rules_and_queries(spec, scope)?);
     let mut file = shared(global, &spec.common, scope)?;
     if spec.rule_selectors.selection().objects.is_some() {
-        file.set("rule_files", rule_dirs.iter().map(|folder| format!("{folder}/*.yaml")).collect::<Vec<_>>());
+        let shards = spec.common.shards.unwrap_or(1).max(1).unsigned_abs();
+        let names = Tenants::of(&spec.common).map_or_else(|| vec!["*.yaml".into()], |_| Tenants::file_patterns(shards));
+        let patterns = rule_dirs.iter().flat_map(|folder| names.iter().map(move |name| format!("{folder}/{name}")));
+        file.set("rule_files", patterns.collect::<Vec<_>>());
     }
     Ok(file.with("storage", storage::server(spec, scope)?))
 }

@@ -5,6 +5,7 @@ mod discoveries;
 mod isolation;
 mod monitors;
 mod provenance;
+mod shards;
 mod versions;
 
 use std::collections::BTreeMap;
