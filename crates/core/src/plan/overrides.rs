@@ -38,7 +38,8 @@ pub(super) fn files(object: &Resource, scope: &mut Scope) -> Result<Files> {
             None => _ = write!(head, "\\u{unit:04x}"),
         }
     }
-    let empty = rule_files(object, &[Vec::new()], scope)?;
+    // It has no rules, so its name need not say which shard loads it.
+    let empty = rule_files(object, &[Vec::new()], &RuleSettings::lenient(), scope)?;
     Ok(empty.into_iter().map(|(name, text)| (name, [head.as_bytes(), b"\n", &text].concat().into())).collect())
 }
 
