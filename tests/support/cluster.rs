@@ -190,7 +190,7 @@ fn lab(state: &Path) -> Command {
 pub struct Request {
     /// Such as `system:serviceaccount:narthex:narthex`.
     pub user: String,
-    /// Tells the tokens of one ServiceAccount apart.
+    /// The pod that its token is bound to, which tells the users of one ServiceAccount apart.
     pub credential: String,
     pub verb: String,
     /// As RBAC names it: `secrets`, `prometheuses/status`.
@@ -212,7 +212,7 @@ impl Request {
             event["verb"] == "watch" && event["stage"] == "ResponseComplete" && event["responseStatus"]["code"] == 200;
         (!is_repeat).then(|| Self {
             user: text(&event["user"]["username"]),
-            credential: text(&event["user"]["extra"]["authentication.kubernetes.io/credential-id"][0]),
+            credential: text(&event["user"]["extra"]["authentication.kubernetes.io/pod-name"][0]),
             verb: text(&event["verb"]),
             resource: resource.collect::<Vec<_>>().join("/"),
             namespace: text(&object["namespace"]),

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -37,8 +36,9 @@ impl Cluster {
         adjust: impl FnOnce(&mut Command, &mut Value),
     ) -> Operator<'_> {
         let (namespace, name) = account.split_once('/').expect("an account is namespace/name");
-        let token = self.kubectl(&["--namespace", namespace, "create", "token", name, "--duration=24h"]);
         let port = self.free_port();
+        let credential = format!("operator-{}-{port}", std::process::id());
+        let token = self.token_of_pod(namespace, name, &credential);
         let address = format!("127.0.0.1:{port}");
         let [kubeconfig, log] = ["conf", "log"].map(|suffix| self.path(&format!("operator-{port}.{suffix}")));
 
@@ -55,14 +55,22 @@ impl Cluster {
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "operator", "namespace": namespace}}],
         });
         fs::write(kubeconfig, config.to_string()).unwrap();
-        Operator { cluster: self, child: command.spawn().unwrap(), log, credential: credential_of(&token), address }
+        Operator { cluster: self, child: command.spawn().unwrap(), log, credential, address }
     }
-}
 
-/// What the audit log calls a token.
-fn credential_of(token: &str) -> String {
-    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap();
-    format!("JTI={}", serde_json::from_slice::<Value>(&claims).unwrap()["jti"].as_str().unwrap())
+    /// The audit log names the pod that a token is bound to, in every version of Kubernetes. This one never runs.
+    fn token_of_pod(&self, namespace: &str, account: &str, pod: &str) -> String {
+        let restricted = json!({
+            "runAsNonRoot": true, "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        let container = json!({"name": "none", "image": "none", "securityContext": restricted});
+        let spec = json!({"serviceAccountName": account, "schedulerName": "none", "containers": [container]});
+        let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": pod}, "spec": spec}).to_string();
+        self.try_kubectl(&["--namespace", namespace, "create", "-f", "-"], &object).success();
+        let bound = ["--bound-object-kind=Pod", "--bound-object-name", pod, "--duration=24h"];
+        self.kubectl(&[&["--namespace", namespace, "create", "token", account], &bound[..]].concat())
+    }
 }
 
 impl Operator<'_> {
