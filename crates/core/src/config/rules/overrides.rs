@@ -85,6 +85,14 @@ fn check_exclusion(exclusion: &Exclusion, renderer: &Renderer, scope: &mut Scope
     Ok(())
 }
 
+fn excludes(exclusion: &Exclusion, value: &str) -> bool {
+    if exclusion.is_regex() {
+        re2::anchored(&exclusion.value).is_ok_and(|pattern| pattern.is_match(value))
+    } else {
+        exclusion.value == value
+    }
+}
+
 /// Each field on which two overrides can disagree, with its value. Exclusions add up.
 fn settings_of(entry: &RuleOverride) -> Vec<(String, Value)> {
     let single =
@@ -286,6 +294,12 @@ impl Editor<'_> {
         if let Some(value) = entry.threshold {
             let rewritten = promql::set_threshold(&expr(&rule), dialect, value);
             rule["expr"] = rewritten.map_err(|error| ("threshold", error.message))?.into();
+        }
+        // Enforcement replaces every matcher on its label, so the rule would go on reading these series.
+        let enforced = self.renderer.enforced_label;
+        if entry.exclude.iter().any(|it| enforced == Some(&*it.name) && excludes(it, self.scope.namespace)) {
+            let why = "enforcedNamespaceLabel has it read only the namespace that is excluded; disable it from there";
+            return Err(("exclude", why.into()));
         }
         if !entry.exclude.is_empty() {
             let excluded = entry.exclude.iter();

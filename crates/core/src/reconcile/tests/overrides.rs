@@ -116,6 +116,16 @@ fn an_override_escapes_no_enforced_label() {
 }
 
 #[test]
+fn an_exclusion_that_the_enforced_label_undoes_says_so() {
+    let mut stage = stage(json!({"enforcedNamespaceLabel": "tenant"}));
+    let exclude = json!([{"name": "tenant", "matchType": "=~", "value": "sh.+"}]);
+    set(&mut stage, "home", "a", json!([{"alert": "Down", "for": "1m", "exclude": exclude}]));
+    let (plan, _) = stage.reconcile();
+    assert_eq!(findings(&plan), ["home/a NoEffect spec.rules[0].exclude"]);
+    assert_eq!(["search", "shop"].map(|it| alerts(&plan, it)[1]["for"].clone()), [json!("1m"), Value::Null]);
+}
+
+#[test]
 fn the_last_good_override_goes_on_applying_even_to_an_edited_rule() {
     let mut stage = stage(json!({}));
     let rule = |expr| json!({"groups": [{"name": "a", "rules": [{"alert": "Slow", "expr": expr}]}]});
