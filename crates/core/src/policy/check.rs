@@ -45,10 +45,12 @@ impl PolicyRule {
             required_alert_labels: labels,
             required_alert_annotations: annotations,
         } = self;
-        if !self.includes(kind) {
-            return Vec::new();
-        }
         let alerts = (!labels.is_empty() || !annotations.is_empty()).then_some(Check::Alerts { labels, annotations });
+        if !self.includes(kind) {
+            // An override could otherwise take away what is required of the rules.
+            let changes_rules = kind == Kind::AlertOverride && self.includes(Kind::PrometheusRule);
+            return Vec::from_iter(alerts.filter(|_| changes_rules));
+        }
         let interval = min_scrape_interval.as_deref().map(Check::MinScrapeInterval);
         let quota = quota.as_ref().filter(|quota| quota.counts(kind)).map(Check::Quota);
         let limits = ContainerLimits {

@@ -113,7 +113,7 @@ impl Local<'_> {
         let object = LazyCell::new(|| json!({"metadata": {"labels": resource.labels}, "spec": spec_of(resource)}));
         let pod = LazyCell::new(|| containers::rendered_pod(resource, options));
         let mut outcomes = Vec::new();
-        for local @ LocalRule { rule, .. } in self.rules.iter().filter(|local| local.rule.includes(kind)) {
+        for local @ LocalRule { rule, .. } in &self.rules {
             let mut found = Vec::new();
             let checks = rule.checks(kind);
             for check in &checks {
@@ -131,7 +131,7 @@ impl Local<'_> {
                     },
                 });
             }
-            if rule.defaults.is_some() {
+            if rule.defaults.is_some() && rule.includes(kind) {
                 // A missing default is no fault of the user's, so it never denies.
                 found.extend(gaps(rule, kind, &object).into_iter().map(|gap| {
                     violation(gap.path.join("."), "is not set").hint(format!("set it to {}", gap.value)).into_warning()

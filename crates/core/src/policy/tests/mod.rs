@@ -157,6 +157,19 @@ fn alerts_need_their_labels_from_themselves_or_their_group() {
 }
 
 #[test]
+fn an_override_cannot_remove_what_alerts_must_have() {
+    let spec = "{rules: [
+        {alert: A, labels: {team: b, other: ''}}, {alert: A, labels: {team: ''}, annotations: {summary: ' '}}]}";
+    let required = "requiredAlertLabels: [team], requiredAlertAnnotations: [summary]";
+    for kinds in ["", ", kinds: [AlertOverride]", ", kinds: [PrometheusRule]"] {
+        let found = faults(&format!("{required}{kinds}"), Kind::AlertOverride, spec);
+        assert_eq!(found, ["spec.rules[1].labels", "spec.rules[1].annotations"], "{kinds}");
+    }
+    let for_probes = format!("{required}, minScrapeInterval: 1m, kinds: [Probe]");
+    assert!(faults(&for_probes, Kind::AlertOverride, spec).is_empty());
+}
+
+#[test]
 fn every_image_of_the_rendered_pod_is_checked() {
     let usual = "allowedRegistries: [quay.io/prometheus, quay.io/prometheus-operator]";
     for (spec, expected) in [
