@@ -68,7 +68,7 @@ impl Guarded {
                 "name": format!("{}.narthex.io", path[1..].replace('/', "-")), "clientConfig": {"url": self.url(path)},
                 "failurePolicy": failure_policy, "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 30,
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name}},
-                "rules": [{"apiGroups": ["monitoring.coreos.com"], "apiVersions": ["*"], "resources": [resource],
+                "rules": [{"apiGroups": ["monitoring.coreos.com", "narthex.io"], "apiVersions": ["*"], "resources": [resource],
                     "operations": ["CREATE", "UPDATE"]}],
             })
         };

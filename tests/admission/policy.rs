@@ -80,6 +80,8 @@ fn the_example_policy_holds_for_tenants() {
     let unlabelled = team.dry_run(&rule("up"));
     expect(&unlabelled, true, &[r#"alert "A" must have severity"#, r#"alert "A" must have summary"#]);
     assert!(!unlabelled.stderr.contains("runbook"));
+    let removal = manifest("AlertOverride", "a", "{rules: [{alert: A, labels: {severity: ''}}]}");
+    expect(&team.dry_run(&removal), true, &["spec.rules[0].labels: every alert must have severity"]);
     let log = team.operator.log();
     for (rule, verdict) in [
         ("selected-and-bounded", "mutated"),

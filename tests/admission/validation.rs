@@ -6,7 +6,7 @@ use crate::support::eventually;
 use crate::{Guarded, expect, manifest, rule, stored};
 
 /// For each kind: a spec with a gap, a value for it that works, one that the schema takes and that cannot, and its path.
-const KINDS: [[&str; 5]; 10] = [
+const KINDS: [[&str; 5]; 12] = [
     ["Prometheus", "{version: '%'}", "v3.5.0", "latest", "spec.version"],
     ["PrometheusAgent", "{version: '%'}", "v3.5.0", "v2.20.0", "spec.version"],
     ["Alertmanager", "{version: '%'}", "v0.28.0", "v9.0.0", "spec.version"],
@@ -41,6 +41,20 @@ const KINDS: [[&str; 5]; 10] = [
         "spec.groups[0].rules[0].annotations.a",
     ],
     ["AlertmanagerConfig", "{route: {receiver: %}, receivers: [{name: a}]}", "a", "b", "spec.route.receiver"],
+    [
+        "AlertOverride",
+        "{rules: [{alert: A, annotations: {a: '{{ % }}'}}]}",
+        "$value",
+        "$valeu",
+        "spec.rules[0].annotations.a",
+    ],
+    [
+        "Silence",
+        "{matchers: [{name: a, matchType: '=~', value: '%'}], comment: c, endsAt: '2999-01-01T00:00:00Z'}",
+        "b",
+        "(",
+        "spec.matchers[0].value",
+    ],
 ];
 
 #[test]
