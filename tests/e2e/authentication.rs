@@ -20,6 +20,12 @@ fn value_of(home: &Namespace, password: &str, query: &str) -> Result<Value, Stri
     Ok(serde_json::from_str::<Value>(&answer).unwrap()["data"]["result"][0]["value"][1].clone())
 }
 
+/// Prometheus's counters of alerts that it could not send, as they are now and not as they were last scraped.
+fn failures_to_send(home: &Namespace, password: &str) -> Vec<String> {
+    let metrics = get(home, password, SERVERS[0], "/metrics").unwrap();
+    metrics.lines().filter(|line| line.starts_with("prometheus_notifications_errors_total")).map(String::from).collect()
+}
+
 /// Adds a rule, which has to be reloaded, and waits for its notification.
 fn fire(home: &Namespace, alert: &str) {
     let rule = json!({"alert": alert, "expr": "vector(1)", "labels": {"namespace": home.name}});
@@ -69,7 +75,9 @@ fn the_quick_start_works_behind_a_password_and_through_its_rotation() {
     let tested = narthex(&["test-alert", "node"]);
     assert!(tested.stdout.contains("neither silenced nor inhibited"), "{}{}", tested.stdout, tested.stderr);
 
-    let (before, dropped) = (home.incarnations(OUR_PODS), "sum(prometheus_notifications_errors_total) or vector(0)");
+    // The first alerts may have come before Alertmanager was listening, so the counter need not be 0.
+    let (before, failures) = (home.incarnations(OUR_PODS), failures_to_send(&home, "change-me"));
+    assert_eq!(failures.len(), 1, "{failures:?}");
     home.patch("secret/web-users", json!({"stringData": {"password": "rotated"}}));
     fire(&home, "DuringRotation");
     for server in SERVERS {
@@ -81,7 +89,7 @@ fn the_quick_start_works_behind_a_password_and_through_its_rotation() {
     home.wait_for("alertmanager/main", "Reconciled", "False");
     fire(&home, "WithoutTheSecret");
     assert_closed(&home);
-    assert_eq!(value_of(&home, "rotated", dropped), Ok("0".into()));
+    assert_eq!(failures_to_send(&home, "rotated"), failures);
     assert_eq!(home.incarnations(OUR_PODS), before);
 
     home.patch("alertmanager/main", json!({"spec": {"web": null}}));
