@@ -153,6 +153,12 @@ fn a_rejected_edit_keeps_what_works_and_a_new_version_restarts() {
 }
 
 #[test]
+fn a_disruption_budget_is_a_change() {
+    let edit = ("configSecret: base", "configSecret: base\n  podDisruptionBudget: {}");
+    expect(ALL, &[edit], &["monitoring-added disruption budget alertmanager-main added"]);
+}
+
+#[test]
 fn no_secret_shows_and_users_text_stays_text() {
     let secret = "changed: authorization.credentials: a secret value changed";
     expect(

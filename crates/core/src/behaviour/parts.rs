@@ -42,6 +42,7 @@ pub enum Part {
     /// The pod template and the immutable fields. Any change restarts the pods.
     Pods,
     Replicas,
+    DisruptionBudget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -74,7 +75,8 @@ impl Difference {
     /// Whether something that was scraped, evaluated, delivered or run stops.
     pub fn is_loss(&self) -> bool {
         self.action == Action::Removed
-            && ![Part::File, Part::RuleGroup, Part::Silence, Part::Override].contains(&self.part)
+            && ![Part::File, Part::RuleGroup, Part::Silence, Part::Override, Part::DisruptionBudget]
+                .contains(&self.part)
     }
 
     /// Such as `job serviceMonitor/shop/web/0`.
@@ -93,6 +95,7 @@ impl Difference {
             Part::Service => "service",
             Part::Pods => "pods",
             Part::Replicas => "replicas",
+            Part::DisruptionBudget => "disruption budget",
         };
         format!("{part} {}", self.name).trim_end().replace(char::is_control, " ")
     }
@@ -132,10 +135,11 @@ impl Parts {
         self.add(Part::File, name, json!({"secret": sha256_hex(content)}));
     }
 
-    /// A Service, StatefulSet or DaemonSet.
+    /// A Service, PodDisruptionBudget, StatefulSet or DaemonSet.
     pub fn beside_the_files(&mut self, object: &Value) {
         match text(&object["kind"]) {
             "Service" => _ = self.add(Part::Service, "", pods::service(&object["spec"])),
+            "PodDisruptionBudget" => _ = self.add(Part::DisruptionBudget, "", object["spec"].clone()),
             "StatefulSet" | "DaemonSet" => {
                 self.add(Part::Pods, "", pods::restarting(&object["spec"]));
                 self.add(Part::Replicas, "", object["spec"].get("replicas").cloned().unwrap_or(1.into()));
