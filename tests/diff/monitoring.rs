@@ -159,6 +159,14 @@ fn a_disruption_budget_is_a_change() {
 }
 
 #[test]
+fn a_shared_receiver_is_told_by_its_name() {
+    let offer = ("configSecret: base", "configSecret: base\n  tenantRouting: {sharedReceivers: [platform]}");
+    let share = (r#"webhookConfigs: [{url: "http://chat.invalid/"}]"#, "shared: platform");
+    let report = expect(ALL, &[offer, share], &["monitoring-changed receiver shop/team/chat changed: "]);
+    assert!(report["changes"].to_string().contains("shared: added"), "{report:#}");
+}
+
+#[test]
 fn no_secret_shows_and_users_text_stays_text() {
     let secret = "changed: authorization.credentials: a secret value changed";
     expect(

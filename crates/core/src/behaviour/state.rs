@@ -194,7 +194,11 @@ fn parts_of(revision: Option<&Revision>) -> Parts {
     let config = match revision.map(|revision| &revision.content) {
         Some(Content::Jobs(jobs)) => json!({"scrape_configs": parts::parse(&jobs.text())}),
         Some(Content::Connections(text)) => parts::parse(text).unwrap_or_default(),
-        Some(Content::Routes(tenant)) => root.merge(&[tenant]),
+        Some(Content::Routes(tenant)) => {
+            let mut config = root.merge(&[tenant]);
+            tenant.name_lenders(&mut config);
+            config
+        }
         Some(Content::Base(base)) => {
             base.files.iter().for_each(|(name, content)| parts.file(name, content));
             base.config.clone()

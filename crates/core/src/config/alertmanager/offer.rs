@@ -12,7 +12,7 @@ use narthex_syntax::json::{items, scalar_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Author, RouteSettings};
+use super::{Author, RouteSettings, Tenant};
 use crate::config::loader::alertmanager::names;
 use crate::config::{Mapping, Scope};
 
@@ -128,6 +128,20 @@ impl Author<'_> {
             borrowings.insert(self.qualified(&receiver.name), lender);
         }
         Ok(borrowings)
+    }
+}
+
+impl Tenant {
+    /// For a comparison: has each of its shared receivers in a configuration say whose integrations it gets.
+    pub fn name_lenders(&self, config: &mut Value) {
+        for receiver in config.get_mut("receivers").and_then(Value::as_array_mut).into_iter().flatten() {
+            let lender = match receiver["name"].as_str().and_then(|name| self.borrowings.get(name)) {
+                Some(Lender::Shared(name)) => name.as_str(),
+                Some(Lender::Default) => "(the default receiver)",
+                None => continue,
+            };
+            receiver["shared"] = lender.into();
+        }
     }
 }
 
