@@ -115,6 +115,10 @@ fn budgets_follow_the_shards_once_they_are_allowed() {
     wait_for_budgets(json!([["0", 2]]));
     home.patch("prometheus/main", json!({"spec": {"podDisruptionBudget": null}}));
     wait_for_budgets(json!([]));
+
+    home.kubectl(&["create", "pdb", "prometheus-main", "--selector=prometheus=main", "--max-unavailable=1"]);
+    home.patch("prometheus/main", json!({"spec": {"podDisruptionBudget": {}}}));
+    wait_for_message(&home, "prometheus/main", "no operator made it; delete it");
 }
 
 #[test]

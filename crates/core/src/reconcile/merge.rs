@@ -31,6 +31,10 @@ pub fn check_is_ours(workload: &ObjectId, live: &Generated) -> Result<(), Error>
             format!("it belongs to {} {}; rename one of the two", text(&other["kind"]), text(&other["name"]))
         }
         None if has_label || owners.iter().filter(is_workload).any(is_this) => return Ok(()),
+        // Under another name it would still select the pods.
+        None if live.role == Role::Budget => {
+            "it exists, and no operator made it; delete it, since no pod with two budgets can be evicted".to_owned()
+        }
         None => {
             let (label, value) = MANAGED_BY[0];
             format!(
