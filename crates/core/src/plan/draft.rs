@@ -21,6 +21,7 @@ use super::revision::{Content, Owner, Revision};
 use crate::config::alertmanager::{Base, BaseDocument, silence};
 use crate::config::prometheus::scrape::{self, Unusable};
 use crate::config::prometheus::shards::{self, ShardCounts, idle};
+use crate::config::prometheus::value::check_pod_count;
 use crate::config::{Mapping, Scope, Setting, rules};
 use crate::index::Inputs;
 use crate::options::Options;
@@ -73,8 +74,15 @@ impl Draft<'_> {
     /// `workload` has the number of shards over which the targets are spread now.
     pub fn add_jobs(&mut self, workload: &Workload, common: &CommonSpec, scope: &mut Scope) -> Result<()> {
         let id = &workload.resource.id;
-        let settings = scrape::ScrapeSettings::new(id, common, workload.is_daemon_set(), self.options, scope)?;
-        shards::check(common, self.shards.next, scope)?;
+        // The way to a number that works may begin at any distance from `stableFrom`: a new workload has one shard.
+        let goal = self.inputs.workload.clone();
+        let workable = goal.common().filter(|asked| shards::check(asked, goal.shards(), scope).is_ok());
+        let spec = workable.unwrap_or(common);
+        let settings = scrape::ScrapeSettings::new(id, spec, workload.is_daemon_set(), self.options, scope)?;
+        check_pod_count("shards", self.shards.scraping(), scope)?;
+        if workable.is_none() {
+            shards::check(common, self.shards.next, scope)?;
+        }
         let settings = settings.for_shards(self.shards);
         let jobs = self.additional_jobs(common, &settings, scope);
         let cache = self.add_objects(RenderSettings::Scrape(settings.into()), Kind::is_scrape);

@@ -85,6 +85,21 @@ fn a_strategy_that_cannot_work_is_refused() {
     }
 }
 
+#[test]
+fn many_stable_shards_can_be_made_from_none_or_from_few() {
+    for before in [None, Some(2)] {
+        let mut stage = Stage::new(Kind::Prometheus, json!({"shards": before.unwrap_or(1)}));
+        if before.is_some() {
+            stage.reconcile();
+        }
+        stage.set(json!({"shards": 36, "shardingStrategy": {"stableFrom": 36}}));
+        stage.apply(Kind::ServiceMonitor, "shop", "web", monitor(json!({"port": "web"})));
+        let job = stage.jobs().remove(0);
+        let moduli = Vec::from_iter(items(&job["relabel_configs"]).iter().filter_map(|rule| rule["modulus"].as_u64()));
+        assert_eq!((moduli, stage.api.stateful_sets().count()), (vec![36], 36), "from {before:?}");
+    }
+}
+
 /// The seconds that remain after each look, which are 20 s apart. A look has a letter for the pod of each shard: it has
 /// `L`oaded the files, they are `P`ending, its sidecar is `S`ilent, or it is `D`own.
 fn remaining((serving, next): (u32, u32), interval: &str, looks: &str) -> Vec<Option<u64>> {
