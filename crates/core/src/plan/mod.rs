@@ -320,7 +320,7 @@ fn beside_the_pods(inputs: &Inputs, shards: ShardCounts, options: &Options) -> i
     let siblings: Vec<&Workload> = inputs.siblings.iter().map(Arc::as_ref).collect();
     let service = governing_service(&siblings, options).map(|it| Generated::from_object(Role::Service, it));
     let datasource = options.grafana_datasources.then(|| datasource::objects(inputs, shards.existing, options));
-    let budgets = inputs.workload.disruption_budgets(options).into_iter();
+    let budgets = inputs.workload.disruption_budgets(shards.serving, options).into_iter();
     service
         .into_iter()
         .chain(datasource.into_iter().flatten())

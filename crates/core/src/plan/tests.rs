@@ -319,3 +319,15 @@ fn rules_that_wait_for_room_under_new_enforcement_lose_what_the_new_version_refu
     assert_eq!([text.matches("Down").count(), text.matches("Trend").count()], [8, 0], "{text}");
     assert!(after.fragments[0].verdict == Verdict::Waiting);
 }
+
+#[test]
+fn a_shard_that_leaves_keeps_its_disruption_budget_until_it_has_handed_over() {
+    let main = object(Kind::Prometheus, "a", "main", json!({}), json!({"shards": 2, "podDisruptionBudget": {}}));
+    let resource = narthex_api::Resource::from_object(Kind::Prometheus, &main);
+    let inputs = Inputs::alone(resource.into(), crate::index::SourceStore::new(Unlisted::Missing)).unwrap();
+    for (serving, expected) in [(1, 2), (3, 3), (2, 2)] {
+        let counts = ShardCounts { serving, next: 2, existing: 4 };
+        let objects = Vec::from_iter(beside_the_pods(&inputs, counts, &Options::default()));
+        assert_eq!(objects.iter().filter(|it| it.role == Role::Budget).count(), expected, "{counts:?}");
+    }
+}

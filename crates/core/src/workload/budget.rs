@@ -7,7 +7,9 @@ use crate::options::Options;
 
 impl Workload {
     /// One for each shard, since no shard can stand in for another. A drain leaves a DaemonSet's pods alone.
-    pub fn disruption_budgets(&self, options: &Options) -> Vec<Value> {
+    ///
+    /// More shards are `serving` than the spec has until those that leave have handed their targets over.
+    pub fn disruption_budgets(&self, serving: u32, options: &Options) -> Vec<Value> {
         let wanted = self.fields().pod_disruption_budget.as_ref().filter(|_| !self.is_daemon_set());
         let Some(budget) = wanted else { return Vec::new() };
         let of_shard = |shard: u32| {
@@ -25,6 +27,6 @@ impl Workload {
                 },
             })
         };
-        (0..self.shards()).map(of_shard).collect()
+        (0..self.shards().max(serving)).map(of_shard).collect()
     }
 }
