@@ -33,7 +33,8 @@ pub fn selector(jobs: &str) -> Option<Selector> {
 
 fn selector_of_job(job: &Value) -> Option<Selector> {
     let [discovery] = items(&job["kubernetes_sd_configs"]) else { return None };
-    let is_elsewhere = discovery["api_server"].as_str().is_some_and(|server| !is_this_cluster(server));
+    let is_elsewhere = !discovery["proxy_url"].is_null()
+        || discovery["api_server"].as_str().is_some_and(|server| !is_this_cluster(server));
     // With `selectors` the API server filters already. With node labels, each namespace would cost a copy of all Nodes.
     let is_no_gain = !discovery["selectors"].is_null() || discovery["attach_metadata"]["node"] == true;
     if is_elsewhere || is_no_gain || !discovery["namespaces"].is_null() {

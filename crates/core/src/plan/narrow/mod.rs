@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use narthex_api::prometheus::ApiServerConfig;
 use narthex_api::{Kind, ObjectId};
 use narthex_schema::diagnostic::{Code, Diagnostic};
 
@@ -54,11 +55,16 @@ fn obstacle(workload: &Workload) -> Option<&'static str> {
         Some("ignoreNamespaceSelectors keeps every monitor to its own namespace")
     } else if workload.is_daemon_set() {
         Some("each pod of a DaemonSet discovers only on its own node")
-    } else if common.apiserver_config.as_ref().is_some_and(|server| !jobs::is_this_cluster(&server.host)) {
+    } else if common.apiserver_config.as_ref().is_some_and(may_be_elsewhere) {
         Some("apiserverConfig may name another cluster than the operator sees")
     } else {
         None
     }
+}
+
+/// A proxy resolves the host by itself, so through a tunnel even `kubernetes.default.svc` is another cluster's.
+fn may_be_elsewhere(server: &ApiServerConfig) -> bool {
+    server.connection.proxy.proxy_url.is_some() || !jobs::is_this_cluster(&server.host)
 }
 
 pub(super) fn has_no_effect(why: &str, hint: &str) -> Diagnostic {

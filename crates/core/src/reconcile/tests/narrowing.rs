@@ -128,9 +128,12 @@ fn what_is_not_known_is_not_narrowed_and_the_workload_says_why() {
     scene.services.set_doubt(None);
     assert_eq!((scene.after(1), scene.warning()), (vec!["a".to_owned()], ""));
 
-    scene.stage.set(json!({"narrowDiscovery": true, "apiserverConfig": {"host": "https://other.example"}}));
-    assert_eq!(scene.after(1), EVERYWHERE);
-    assert!(scene.warning().contains("another cluster"));
+    let tunnel = json!({"host": "https://kubernetes.default.svc", "proxyUrl": "http://tunnel:8080"});
+    for server in [json!({"host": "https://other.example"}), tunnel] {
+        scene.stage.set(json!({"narrowDiscovery": true, "apiserverConfig": server}));
+        assert_eq!(scene.after(1), EVERYWHERE, "{server}");
+        assert!(scene.warning().contains("another cluster"), "{server}");
+    }
 }
 
 #[test]
