@@ -21,9 +21,23 @@ use narthex_core::status::{Seen, rules};
 use narthex_core::workload::Workload;
 use tokio::task::spawn_blocking;
 
+use crate::web::body::{self, Reader};
+
 pub trait AskPod {
     /// The body of a GET from the pod's web port. The error is shown as it is.
     fn get(&self, workload: &Workload, pod: &Pod, path: &str) -> impl Future<Output = Result<Bytes, String>>;
+
+    /// What `decode` makes of that body. For answers that grow with the number of targets.
+    async fn read<T: Send + 'static>(
+        &self,
+        workload: &Workload,
+        pod: &Pod,
+        path: &str,
+        decode: impl FnOnce(Reader) -> T + Send + 'static,
+    ) -> Result<T, String> {
+        let answer = self.get(workload, pod, path).await?;
+        off_thread(move || decode(body::whole(answer))).await
+    }
 }
 
 /// The pods that stand for a workload: a ready one of each shard, or all ready ones of an Alertmanager.
@@ -222,8 +236,22 @@ impl Servers {
         decode: impl FnOnce(&[u8]) -> Option<T> + Send + 'static,
     ) -> Result<T, String> {
         let answer = ask.get(&self.workload, pod, &self.workload.web_path(path)).await?;
-        let decoded = off_thread(move || decode(&answer)).await?;
-        decoded.ok_or_else(|| format!("pod {} does not answer as {} does", pod.name, self.workload.kind()))
+        off_thread(move || decode(&answer)).await?.ok_or_else(|| self.undecodable(pod))
+    }
+
+    /// As [`Self::ask_pod`], without holding the answer.
+    pub async fn read_pod<T: Send + 'static>(
+        &self,
+        ask: &impl AskPod,
+        pod: &Pod,
+        path: &str,
+        decode: fn(Reader) -> Option<T>,
+    ) -> Result<T, String> {
+        ask.read(&self.workload, pod, &self.workload.web_path(path), decode).await?.ok_or_else(|| self.undecodable(pod))
+    }
+
+    fn undecodable(&self, pod: &Pod) -> String {
+        format!("pod {} does not answer as {} does", pod.name, self.workload.kind())
     }
 }
 

@@ -10,6 +10,7 @@ mod sidecar;
 
 // What they share.
 mod client;
+mod cost;
 mod gather;
 mod process;
 mod web;

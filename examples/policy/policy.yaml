@@ -15,8 +15,9 @@ rules:
   - name: fair-share
     mode: enforce
     namespaceSelector: *tenants
-    quota: {monitors: 20, endpoints: 40, rules: 200}
+    quota: {monitors: 20, endpoints: 40, rules: 200, series: 200000}
     minScrapeInterval: 15s
+    minRuleInterval: 15s
 
   # No file of the shared servers' containers, and no other team's pods.
   - name: confined

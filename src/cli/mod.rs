@@ -17,6 +17,7 @@ mod plan;
 mod render;
 mod test;
 mod test_alert;
+mod top;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -44,6 +45,7 @@ enum Command {
     Lint(lint::Args),
     Test(test::Args),
     Explain(explain::Args),
+    Top(top::Args),
     TestAlert(test_alert::Args),
     Plan(Box<plan::Args>),
     HandBack(hand_back::Args),
@@ -79,6 +81,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Lint(args) => lint::run(args),
         Command::Test(args) => test::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Top(args) => top::run(args),
         Command::TestAlert(args) => test_alert::run(args),
         Command::Plan(args) => plan::run(*args, &arguments[2..]),
         Command::HandBack(args) => hand_back::run(args),

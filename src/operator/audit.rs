@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use narthex_api::{Kind, ObjectId};
-use narthex_core::policy::{Breach, Policy};
+use narthex_core::policy::Policy;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
@@ -96,15 +96,19 @@ fn audit_namespace(operator: &Operator, policy: &Policy, namespace: &str) -> Vio
         let resources = Kind::ALL.into_iter().flat_map(|kind| index.of_kind(kind, Some(namespace)));
         (policy.in_namespace(&index, namespace), resources.cloned().collect::<Vec<_>>())
     };
-    let mut violations = Violations::new();
+    let (mut violations, over_budget) = (Violations::new(), operator.wardens.violations(namespace));
     for resource in resources {
         let breaches = rules.breaches(&resource, &operator.options);
-        operator.metrics.set_violations(&resource.id, breaches.iter().map(|breach| breach.rule.clone()).collect());
+        let of_budgets = over_budget.iter().filter(|it| it.monitor == resource.id);
+        let of_spec = breaches.iter().map(|breach| (breach.rule.clone(), breach.summary()));
+        let (broken, lines): (Vec<_>, Vec<_>) =
+            of_spec.chain(of_budgets.map(|it| (it.rule.clone(), it.message.clone()))).unzip();
+        operator.metrics.set_violations(&resource.id, broken);
         // An object that was deleted meanwhile would keep its series for ever.
         if operator.index().get(&resource.id).is_none() {
             operator.metrics.set_violations(&resource.id, Vec::new());
-        } else if !breaches.is_empty() {
-            violations.insert(resource.id.clone(), breaches.iter().map(Breach::summary).collect());
+        } else if !lines.is_empty() {
+            violations.insert(resource.id.clone(), lines);
         }
     }
     violations

@@ -9,6 +9,7 @@
 
 mod admission;
 mod audit;
+mod budgets;
 pub mod certificates;
 mod deliver;
 mod events;
@@ -52,6 +53,7 @@ use tracing::{info, warn};
 
 use self::admission::SourceNames;
 use self::audit::PolicyAudit;
+use self::budgets::Wardens;
 use self::events::Events;
 use self::live::Live;
 use self::lookouts::Lookouts;
@@ -81,6 +83,7 @@ struct Operator {
     tasks: Tasks,
     references: References,
     source_names: Mutex<SourceNames>,
+    wardens: Wardens,
     statuses: Statuses,
     audit: PolicyAudit,
     test_alerts: TestAlerts,
@@ -102,6 +105,7 @@ pub async fn run(settings: Settings) -> Result<(), process::Error> {
     let operate = async {
         let options = complete_options(&settings, &process).await;
         let operator = Operator::new(settings, options, process.api.clone(), metrics, process.leader.clone());
+        operator.wardens.follow(policies.clone());
         let report_readiness = operator.watches.after_each_change(async || {
             let obstacle = operator.watches.obstacle();
             // A webhook that judged by a partial index would warn of things that are not so.
@@ -162,6 +166,7 @@ impl Operator {
             source_names: Mutex::default(),
             audit: PolicyAudit::default(),
             test_alerts: TestAlerts::default(),
+            wardens: Wardens::default(),
             statuses: Statuses::default(),
             lookouts: Lookouts::default(),
             live: Mutex::default(),

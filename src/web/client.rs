@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
@@ -18,7 +19,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tower::BoxError;
 use url::Url;
 
-use super::causes;
+use super::{body, causes};
 
 /// Why there was no answer. It never quotes the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
@@ -55,20 +56,42 @@ pub async fn request(method: Method, url: &Url, timeout: Duration, limit: usize)
     Ok((response.status(), response.into_body()))
 }
 
+/// The status of a managed pod's answer to a GET, and what `decode` makes of its body while that arrives.
+pub async fn read<T: Send + 'static>(
+    url: &Url,
+    timeout: Duration,
+    limit: usize,
+    decode: impl FnOnce(body::Reader) -> T + Send + 'static,
+) -> Result<(StatusCode, T), Error> {
+    let call = Call { method: Method::GET, url, json: None, trust: Trust::AnyCertificate, timeout, limit };
+    within(timeout, async {
+        let (head, body) = call.exchange().await?.into_parts();
+        Ok((head.status, body::decode(body, decode).await?))
+    })
+    .await
+}
+
+async fn within<T>(timeout: Duration, exchange: impl Future<Output = Result<T, BoxError>>) -> Result<T, Error> {
+    match tokio::time::timeout(timeout, exchange).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(error)) => match error.downcast_ref::<hyper_util::client::legacy::Error>() {
+            Some(error) if error.is_connect() => Err(Error::Unreachable(causes(error))),
+            _ => Err(Error::Unanswered(causes(error.as_ref()))),
+        },
+        Err(_) => Err(Error::Unanswered(format!("no answer within {timeout:?}"))),
+    }
+}
+
 impl Call<'_> {
     pub async fn send(self) -> Result<Response<Bytes>, Error> {
-        let timeout = self.timeout;
-        match tokio::time::timeout(timeout, self.exchange()).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(error)) => match error.downcast_ref::<hyper_util::client::legacy::Error>() {
-                Some(error) if error.is_connect() => Err(Error::Unreachable(causes(error))),
-                _ => Err(Error::Unanswered(causes(error.as_ref()))),
-            },
-            Err(_) => Err(Error::Unanswered(format!("no answer within {timeout:?}"))),
-        }
+        within(self.timeout, async {
+            let (head, body) = self.exchange().await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        })
+        .await
     }
 
-    async fn exchange(self) -> Result<Response<Bytes>, BoxError> {
+    async fn exchange(self) -> Result<Response<Limited<Incoming>>, BoxError> {
         let tls = self.trust.tls()?;
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
         let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
@@ -84,8 +107,8 @@ impl Call<'_> {
         if self.json.is_some() {
             request = request.header(header::CONTENT_TYPE, "application/json; charset=utf-8");
         }
-        let (head, body) = client.request(request.body(Full::new(self.json.unwrap_or_default()))?).await?.into_parts();
-        Ok(Response::from_parts(head, Limited::new(body, self.limit).collect().await?.to_bytes()))
+        let response = client.request(request.body(Full::new(self.json.unwrap_or_default()))?).await?;
+        Ok(response.map(|body| Limited::new(body, self.limit)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! HTTP: the listener of the operator and the sidecar, and the client for every server but the API server.
 
+pub mod body;
 pub mod client;
 mod listener;
 pub mod tls;

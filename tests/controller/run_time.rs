@@ -79,6 +79,20 @@ fn binding(team: &Namespace, object: &str) -> Value {
     team.get(object)["status"]["bindings"][0].clone()
 }
 
+/// For each panel of a dashboard, the sum of what its first query gives in this namespace.
+fn panel_totals(team: &Namespace, ip: &str, name: &str) -> Vec<f64> {
+    let dashboard: Value = serde_json::from_str(&run(narthex().args(["dashboards", name]), "").success()).unwrap();
+    let total = |panel: &Value| {
+        let query =
+            panel["targets"][0]["expr"].as_str().unwrap().replace("$workload", ".*").replace("$namespace", &team.name);
+        let query: String = url::form_urlencoded::byte_serialize(query.as_bytes()).collect();
+        let answer = team.cluster.try_http_get(&format!("{ip}:9090"), &format!("/api/v1/query?query={query}"));
+        let answer: Value = serde_json::from_str(&answer.unwrap()).unwrap();
+        items(&answer["data"]["result"]).iter().map(|it| it["value"][1].as_str().unwrap().parse::<f64>().unwrap()).sum()
+    };
+    items(&dashboard["panels"]).iter().map(total).collect()
+}
+
 /// Waits until each of these alerts has a step with this link and state, whose finding has this text.
 #[track_caller]
 fn wait_for_steps(team: &Namespace, expected: &[[&str; 4]]) -> Value {
@@ -120,13 +134,16 @@ fn each_break_between_a_rule_and_alertmanager_shows_and_nothing_outlasts_the_ser
         json!({"job_name": format!("scrapeConfig/run-time/{name}"), "static_configs": targets, "sample_limit": limit})
     };
     let mut config = json!({
-        "scrape_configs": [job("shop", 0), job("large", 3)],
+        "scrape_configs": [job("shop", 0), job("large", 3), {"job_name": "narthex", "static_configs": [{"targets": [operator.address]}]}],
         "alerting": {"alertmanagers": [{"file_sd_configs": [{"files": ["found.json"], "refresh_interval": "1s"}]}]},
         "remote_write": store,
     });
     config["scrape_configs"][1]["metric_relabel_configs"] = json!([{
         "action": "keep", "source_labels": ["__name__"], "regex": "go_(info|threads|goroutines)|prometheus_(ready|build_info)",
     }]);
+    // Prometheus exposes more series as it is used, which would be news for the status.
+    config["scrape_configs"][0]["metric_relabel_configs"] =
+        config["scrape_configs"][1]["metric_relabel_configs"].clone();
     config["remote_write"][0]["queue_config"] = json!({"batch_send_deadline": "1s"});
     let server = Server::prometheus(&team, folder.path(), IP, config);
 
@@ -154,6 +171,12 @@ fn each_break_between_a_rule_and_alertmanager_shows_and_nothing_outlasts_the_ser
     for line in [failing, &format!("{observed} 1"), "narthex_rules_firing{", "narthex_monitor_targets{"] {
         assert!(metrics().contains(line), "{line}");
     }
+    eventually("the status and the panels have its cost", || {
+        equal(&team.get(JOB)["status"]["targets"]["series"], &json!(10))?;
+        let totals = panel_totals(&team, IP, "cost");
+        equal((&totals[..8], totals[8] > 0.0), (&[15.0, 15.0, 0.0, 0.0, 15.0, 0.0, 15.0, 0.0][..], true))?;
+        equal(&totals[9..], [15.0, 0.0])
+    });
     // The API server proxies to no loopback address, so this is what a tenant sees.
     let explained = run(team.cluster.narthex().args(["explain", "-n", &team.name, RULES]), "");
     let says = "BROKEN  healthy     broken in group g: found duplicate series";
@@ -261,17 +284,8 @@ fn each_break_between_alertmanager_and_a_person_shows_and_blocks_no_deployment()
         team.wait_for(object, "Ready", "True");
     }
 
-    let dashboard: Value = serde_json::from_str(&run(narthex().args(["dashboards", "alerts"]), "").success()).unwrap();
-    let total = |panel: &Value| {
-        let query =
-            panel["targets"][0]["expr"].as_str().unwrap().replace("$workload", ".*").replace("$namespace", "paging");
-        let query: String = url::form_urlencoded::byte_serialize(query.as_bytes()).collect();
-        let answer = team.cluster.try_http_get(&format!("{PAGING_IP}:9090"), &format!("/api/v1/query?query={query}"));
-        let answer: Value = serde_json::from_str(&answer.unwrap()).unwrap();
-        items(&answer["data"]["result"]).iter().map(|it| it["value"][1].as_str().unwrap().parse::<u32>().unwrap()).sum()
-    };
     eventually("the panels show it", || {
-        equal(Vec::<u32>::from_iter(items(&dashboard["panels"]).iter().map(total)), [8, 0, 6, 1, 0, 6, 6, 0, 1, 0])
+        equal(panel_totals(&team, PAGING_IP, "alerts"), [8, 0, 6, 1, 0, 6, 6, 0, 1, 0].map(f64::from))
     });
     let of_tenant = || [RULES, ROUTES].map(|object| team.get(object)["metadata"]["resourceVersion"].take());
     eventually("the statuses have settled", || {

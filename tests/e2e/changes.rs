@@ -92,7 +92,7 @@ fn nothing_is_written_at_rest_or_after_a_restart() {
     // The last writes that a start leads to: the statuses show the target, and the alert about it.
     eventually("the monitor's status counts its target", || {
         let binding = team.get("servicemonitor/node-exporter")["status"]["bindings"][0].clone();
-        equal(&binding["targets"]["up"], &json!(1))
+        equal((&binding["targets"]["up"], binding["targets"]["series"].as_u64() > Some(5)), (&json!(1), true))
     });
     eventually("the rules' status counts the alert", || {
         equal(&team.get("prometheusrule/node")["status"]["rules"]["firing"], &json!(1))

@@ -7,6 +7,7 @@ pub mod support;
 mod alertmanager_cluster;
 mod authentication;
 mod changes;
+mod cost;
 mod dashboards;
 mod explain;
 mod fixtures;

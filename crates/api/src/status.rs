@@ -213,6 +213,12 @@ pub struct Targets {
     /// The first error of a scrape.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub error: String,
+    /// About how many series the targets have, over all shards. An agent does not tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<i64>,
+    /// About how many series were new in the last ten minutes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub churn: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -7,6 +7,7 @@ pub mod advice;
 pub mod behaviour;
 pub mod compare;
 pub mod config;
+pub mod cost;
 pub mod delivery;
 pub mod explain;
 pub mod hand_back;

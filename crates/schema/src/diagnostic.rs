@@ -47,6 +47,7 @@ pub enum Code {
     NameTooLong,
     TooLarge,
     PolicyViolation,
+    OverBudget,
     // What runs in place of an object.
     RefusedByServer,
     KeptRevision,

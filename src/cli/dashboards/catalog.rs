@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{alerts, operator, targets};
+use super::{alerts, cost, operator, targets};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Dashboard {
@@ -12,6 +12,8 @@ pub enum Dashboard {
     Operator,
     /// Which rules fail, and which alerts reach nobody
     Alerts,
+    /// What each namespace and monitor costs
+    Cost,
 }
 
 impl Dashboard {
@@ -20,6 +22,7 @@ impl Dashboard {
             Self::Targets => "targets",
             Self::Operator => "operator",
             Self::Alerts => "alerts",
+            Self::Cost => "cost",
         }
     }
 
@@ -32,6 +35,7 @@ impl Dashboard {
             Self::Targets => targets::dashboard(&self.uid()),
             Self::Operator => operator::dashboard(&self.uid()),
             Self::Alerts => alerts::dashboard(&self.uid()),
+            Self::Cost => cost::dashboard(&self.uid()),
         };
         format!("{model:#}\n")
     }

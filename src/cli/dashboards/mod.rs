@@ -2,6 +2,7 @@
 
 mod alerts;
 mod catalog;
+mod cost;
 mod grafana;
 mod operator;
 mod targets;

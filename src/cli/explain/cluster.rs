@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use narthex_api::status::{Notifications, Paging};
 use narthex_api::{ApiError, Collection, ObjectId, Resource};
+use narthex_core::cost::Shard;
 use narthex_core::explain::view::{Access, Answer, ClusterView, Running, place};
 use narthex_core::index::source_data;
 use narthex_core::observed::Pod;
@@ -172,6 +173,10 @@ impl ClusterView for LiveCluster {
 
     fn notifications(&self, alertmanager: Running, config: &ObjectId) -> Answer<Notifications> {
         self.runtime.block_on(notifications_now(self, &servers(alertmanager), config))
+    }
+
+    fn shards(&self, Running { workload, pods }: &Running) -> Answer<Vec<Shard>> {
+        self.runtime.block_on(Servers { workload: workload.clone(), pods: pods.clone() }.shards(self))
     }
 
     fn is_live(&self) -> bool {

@@ -110,9 +110,34 @@ pub async fn get_from_pod(
     timeout: Duration,
     max_bytes: usize,
 ) -> Result<Bytes, &'static str> {
-    let url = pod.url(workload, port, path).ok_or("listens on localhost only")?;
-    let url = url.parse().map_err(|_| "has no valid URL")?;
-    match web::client::request(http::Method::GET, &url, timeout, max_bytes).await {
+    let answer = web::client::request(http::Method::GET, &url_of(workload, pod, port, path)?, timeout, max_bytes).await;
+    body_of(answer, pod, port)
+}
+
+/// As [`get_from_pod`], for an answer that is decoded as it arrives.
+pub async fn read_from_pod<T: Send + 'static>(
+    workload: &Workload,
+    pod: &Pod,
+    port: &str,
+    path: &str,
+    timeout: Duration,
+    max_bytes: usize,
+    decode: impl FnOnce(web::body::Reader) -> T + Send + 'static,
+) -> Result<T, &'static str> {
+    let answer = web::client::read(&url_of(workload, pod, port, path)?, timeout, max_bytes, decode).await;
+    body_of(answer, pod, port)
+}
+
+fn url_of(workload: &Workload, pod: &Pod, port: &str, path: &str) -> Result<url::Url, &'static str> {
+    pod.url(workload, port, path).ok_or("listens on localhost only")?.parse().map_err(|_| "has no valid URL")
+}
+
+fn body_of<T>(
+    answer: Result<(http::StatusCode, T), web::client::Error>,
+    pod: &Pod,
+    port: &str,
+) -> Result<T, &'static str> {
+    match answer {
         Ok((http::StatusCode::UNAUTHORIZED, _)) if pod.auth_file.is_some() => Err("refuses the operator's password"),
         Ok((_, body)) => Ok(body),
         Err(error) => {

@@ -20,7 +20,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-pub use self::cluster::{Cluster, get_from_pod};
+pub use self::cluster::{Cluster, get_from_pod, read_from_pod};
 use super::reconcile::Outcomes;
 use crate::client::{Backoff, Result};
 

@@ -1,5 +1,6 @@
 //! What `/metrics` serves. The `prometheus_operator_*` series are upstream's, since users' alerts read them.
 
+mod cost;
 mod objects;
 #[cfg(test)]
 mod released;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use http::StatusCode;
 use narthex_api::status::Condition;
 use narthex_api::{Kind, ObjectId};
+use narthex_core::cost::budget::Budgets;
 use narthex_core::status::Seen;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -255,7 +257,14 @@ impl Metrics {
         self.objects.update(|objects| objects.failing_receivers.insert(workload.clone(), seen));
     }
 
+    /// Replaces the budgets of the namespaces whose monitors a Prometheus runs.
+    pub fn set_budgets(&self, workload: &ObjectId, mut budgets: Budgets) {
+        budgets.retain(|_, own| !own.is_empty());
+        self.objects.update(|objects| put(&mut objects.budgets, workload, Some(budgets).filter(|v| !v.is_empty())));
+    }
+
     pub fn forget_workload(&self, id: &ObjectId) {
+        self.set_budgets(id, Budgets::new());
         self.set_workload(id, None);
         self.set_conditions(id, &[]);
         self.objects.update(|objects| (objects.targets.remove(id), objects.rules.remove(id)));

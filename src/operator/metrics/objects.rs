@@ -6,14 +6,16 @@ use std::sync::Mutex;
 
 use narthex_api::status::{self, Condition, Link, Notifications, Paging};
 use narthex_api::{Kind, ObjectId};
+use narthex_core::cost::Cost;
+use narthex_core::cost::budget::Budgets;
 use narthex_core::status::{ConditionStatus, ConditionType, Seen};
 use narthex_core::sync::lock;
 use narthex_schema::diagnostic::Code;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeGaugeValue};
 use prometheus_client::metrics::MetricType;
 
-use super::{CONTROLLERS, controller};
+use super::{CONTROLLERS, controller, cost};
 
 const CONDITION_GAUGES: [(Kind, &str); 4] = [
     (Kind::Prometheus, "prometheus_operator_prometheus_status_condition"),
@@ -56,6 +58,9 @@ pub struct Targets {
     pub down: usize,
     /// The `job` and `namespace` labels of those targets, by which a dashboard finds their series.
     pub jobs: Vec<(String, String)>,
+    pub cost: Option<Cost>,
+    /// The targets before relabeling.
+    pub discovered: Option<u64>,
 }
 
 /// How the rules of one PrometheusRule fare in one Prometheus.
@@ -66,6 +71,8 @@ pub struct Rules {
     pub failing: i32,
     pub total: i32,
     pub firing: i32,
+    /// Of their last evaluation.
+    pub seconds: f64,
 }
 
 /// An alerting rule that fires and reaches nobody.
@@ -109,12 +116,13 @@ pub struct State {
     pub unreached: BTreeMap<ObjectId, Seen<Vec<Unreached>>>,
     pub failing_receivers: BTreeMap<ObjectId, Seen<Vec<FailingReceiver>>>,
     pub violations: BTreeMap<ObjectId, Vec<String>>,
+    pub budgets: BTreeMap<ObjectId, Budgets>,
 }
 
 #[derive(Debug, Default)]
 pub struct Objects(Mutex<State>);
 
-type Labels = Vec<(&'static str, String)>;
+pub(super) type Labels = Vec<(&'static str, String)>;
 
 impl Objects {
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
@@ -128,14 +136,22 @@ impl Collector for Objects {
             let help = "Whether a workload's condition has this status.";
             (state.gauges(), CONDITION_GAUGES.map(|(kind, name)| (name, help, state.conditions_of(kind))))
         });
-        for (name, help, series) in gauges.into_iter().chain(conditions) {
-            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (labels, value) in series {
-                family.encode_family(&labels)?.encode_gauge(&value)?;
-            }
-        }
-        Ok(())
+        encode_gauges(&mut encoder, gauges.into_iter().chain(conditions))?;
+        encode_gauges(&mut encoder, self.update(|state| cost::gauges(state)))
     }
+}
+
+fn encode_gauges<V: EncodeGaugeValue>(
+    encoder: &mut DescriptorEncoder,
+    gauges: impl IntoIterator<Item = (&'static str, &'static str, impl IntoIterator<Item = (Labels, V)>)>,
+) -> fmt::Result {
+    for (name, help, series) in gauges {
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (labels, value) in series {
+            family.encode_family(&labels)?.encode_gauge(&value)?;
+        }
+    }
+    Ok(())
 }
 
 impl State {
@@ -246,7 +262,7 @@ impl State {
 }
 
 /// Each entry with its workload. What is not known has no series.
-fn known<T>(all: &BTreeMap<ObjectId, Seen<Vec<T>>>) -> impl Iterator<Item = (&ObjectId, &T)> {
+pub(super) fn known<T>(all: &BTreeMap<ObjectId, Seen<Vec<T>>>) -> impl Iterator<Item = (&ObjectId, &T)> {
     all.iter().flat_map(|(workload, seen)| {
         let entries = if let Seen::Known(entries) = seen { &entries[..] } else { &[] };
         entries.iter().map(move |one| (workload, one))
@@ -264,12 +280,12 @@ fn observed<'a, T>(
 }
 
 /// These labels for one PrometheusRule of one workload. `enforcedNamespaceLabel` may overwrite one called `namespace`.
-fn rule(workload: &ObjectId, id: &ObjectId, labels: &[(&'static str, &str)]) -> Labels {
+pub(super) fn rule(workload: &ObjectId, id: &ObjectId, labels: &[(&'static str, &str)]) -> Labels {
     under(workload, &[&[("rule_namespace", &id.namespace), ("rule", &id.name)], labels])
 }
 
 /// These labels after that of a workload.
-fn under(workload: &ObjectId, groups: &[&[(&'static str, &str)]]) -> Labels {
+pub(super) fn under(workload: &ObjectId, groups: &[&[(&'static str, &str)]]) -> Labels {
     [vec![("workload", format!("{}/{}", workload.namespace, workload.name))], owned(groups)].concat()
 }
 
@@ -279,7 +295,7 @@ fn of(kind: Kind, labels: &[(&'static str, &str)]) -> Labels {
 }
 
 /// These labels for one scrape object of one workload.
-fn monitor(workload: &ObjectId, id: &ObjectId, labels: &[(&'static str, &str)]) -> Labels {
+pub(super) fn monitor(workload: &ObjectId, id: &ObjectId, labels: &[(&'static str, &str)]) -> Labels {
     let id = [("kind", id.kind.name()), ("monitor_namespace", &id.namespace), ("monitor", &id.name)];
     under(workload, &[&id, labels])
 }

@@ -12,7 +12,8 @@ fn the_metrics_of_running_pods_keep_their_names_and_labels() {
     let metrics = Metrics::default();
     let [workload, monitor] = [Kind::Prometheus, Kind::Probe].map(|kind| ObjectId::new(kind, "a", "b"));
     metrics.loaded(Kind::Prometheus, Duration::ZERO);
-    let targets = Targets { id: monitor, up: 0, down: 0, jobs: vec![("a".into(), "b".into())] };
+    let targets =
+        Targets { id: monitor, up: 0, down: 0, jobs: vec![("a".into(), "b".into())], cost: None, discovered: None };
     metrics.set_targets(&workload, Seen::Known(vec![targets]));
     let text = metrics.encode();
     for (name, labels) in [

@@ -3,6 +3,7 @@
 mod paging;
 mod server;
 mod silences;
+mod targets;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,13 +18,17 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::Operator;
-use super::deliver::get_from_pod;
+use super::deliver::{get_from_pod, read_from_pod};
 use super::reconcile::Outcomes;
 use super::status::Topic;
 use crate::gather::{AskPod, Servers};
+use crate::web::body::Reader;
 use crate::web::client::{Call, Trust};
 
+/// Of an answer that is held whole, such as a server's configuration.
 const ANSWER_BYTES: usize = 256 << 20;
+/// Of one that is decoded as it arrives. It only ends an answer that never would.
+const STREAM_BYTES: usize = 1 << 30;
 
 /// At the pod's own address.
 pub(super) struct Directly;
@@ -31,6 +36,17 @@ pub(super) struct Directly;
 impl AskPod for Directly {
     async fn get(&self, workload: &Workload, pod: &Pod, path: &str) -> Result<Bytes, String> {
         let answer = get_from_pod(workload, pod, workload.port_name(), path, PERIOD, ANSWER_BYTES).await;
+        answer.map_err(|why| format!("pod {} {why}", pod.name))
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        workload: &Workload,
+        pod: &Pod,
+        path: &str,
+        decode: impl FnOnce(Reader) -> T + Send + 'static,
+    ) -> Result<T, String> {
+        let answer = read_from_pod(workload, pod, workload.port_name(), path, PERIOD, STREAM_BYTES, decode).await;
         answer.map_err(|why| format!("pod {} {why}", pod.name))
     }
 }
@@ -68,6 +84,11 @@ trait Question: Default {
         Polling::default()
     }
 
+    /// Whether to ask now, however long the last answer took.
+    fn is_overdue(&self, _: &Poller) -> bool {
+        false
+    }
+
     async fn ask(&mut self, poller: &Poller<'_>, servers: &Servers) -> Result<Self::Answer, String>;
 
     fn report(poller: &Poller, id: &ObjectId, seen: Seen<Self::Answer>);
@@ -82,7 +103,7 @@ struct Poller<'a> {
 pub(super) async fn run(operator: &Operator, outcomes: Outcomes, fleets: watch::Receiver<Option<Fleet>>) {
     let poller = Poller { operator, outcomes, fleets };
     tokio::join!(
-        poller.keep_asking::<server::Targets>(),
+        poller.keep_asking::<targets::Targets>(),
         poller.keep_asking::<server::Rules>(),
         poller.keep_asking::<server::Alerting>(),
         poller.keep_asking::<server::RemoteWrite>(),
@@ -107,7 +128,9 @@ impl Poller<'_> {
             };
             let started = Instant::now();
             let result = match servers {
-                Ok(servers) if polling.is_due(started) => question.ask(self, &servers).await,
+                Ok(servers) if polling.is_due(started) || question.is_overdue(self) => {
+                    question.ask(self, &servers).await
+                }
                 // A large server is asked seldom, and its figures must not outlast it for as long.
                 Ok(servers) => match servers.ask(&Directly, "/-/healthy", |_| Some(())).await {
                     Ok(_) => continue,

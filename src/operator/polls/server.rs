@@ -1,7 +1,7 @@
-//! What one server tells of its own work: targets, rules, and whether its alerts and samples get out.
+//! What one server tells of its own work: its rules, and whether its alerts and samples get out.
 
 use narthex_api::{Kind, ObjectId};
-use narthex_core::status::{Figures, Seen, alerting, remote_write, rules, sample_limit, targets};
+use narthex_core::status::{Figures, Seen, alerting, remote_write, rules};
 use narthex_core::workload::Workload;
 
 use super::{Directly, Poller, Question};
@@ -9,48 +9,8 @@ use crate::gather::{Servers, off_thread};
 use crate::operator::metrics;
 use crate::operator::status::{FiguresByOwner, Topic, review_soon};
 
-fn scrapes(kind: Kind) -> bool {
+pub fn scrapes(kind: Kind) -> bool {
     matches!(kind, Kind::Prometheus | Kind::PrometheusAgent)
-}
-
-#[derive(Default)]
-pub struct Targets;
-
-impl Question for Targets {
-    type Answer = (Vec<metrics::Targets>, FiguresByOwner);
-
-    fn concerns(kind: Kind) -> bool {
-        scrapes(kind)
-    }
-
-    async fn ask(&mut self, poller: &Poller<'_>, servers: &Servers) -> Result<Self::Answer, String> {
-        let mut shards = servers.ask(&Directly, "/api/v1/targets?state=active", targets::decode).await?;
-        for (pod, targets) in servers.pods.iter().zip(&mut shards) {
-            if targets.iter().any(sample_limit::is_exceeded) {
-                let limits =
-                    servers.ask_pod(&Directly, pod, "/api/v1/status/config", sample_limit::decode_limits).await;
-                let counts =
-                    servers.ask_pod(&Directly, pod, sample_limit::COUNTS_PATH, sample_limit::decode_counts).await;
-                sample_limit::add_figures(targets, &limits.unwrap_or_default(), &counts.unwrap_or_default());
-            }
-        }
-        let owners = poller.owners(servers, Topic::Targets);
-        off_thread(move || {
-            let both_forms = |(id, scraped): (ObjectId, targets::Scraped)| {
-                let series =
-                    metrics::Targets { id: id.clone(), up: scraped.up(), down: scraped.down(), jobs: scraped.jobs() };
-                (series, (id, Figures::Targets(scraped.summary())))
-            };
-            let owners = owners.iter().map(|owner| owner.id.clone()).collect();
-            targets::by_owner(owners, shards.into_iter().flatten().collect()).into_iter().map(both_forms).unzip()
-        })
-        .await
-    }
-
-    fn report(Poller { operator, .. }: &Poller, id: &ObjectId, seen: Seen<Self::Answer>) {
-        operator.metrics.set_targets(id, seen.and_then(|(series, _)| Some(series.clone())));
-        operator.statuses.set_figures(id, Topic::Targets, seen.and_then(|(_, figures)| Some(figures.clone())));
-    }
 }
 
 #[derive(Default)]
@@ -70,7 +30,11 @@ impl Question for Rules {
             let both_forms = |(id, evaluated): (ObjectId, rules::Evaluated)| {
                 let (summary, failing) = (evaluated.summary(), evaluated.failing() as i32);
                 let (healthy, total, firing) = (summary.healthy, summary.total, summary.firing);
-                (metrics::Rules { id: id.clone(), healthy, failing, total, firing }, (id, Figures::Rules(summary)))
+                let seconds = evaluated.seconds();
+                (
+                    metrics::Rules { id: id.clone(), healthy, failing, total, firing, seconds },
+                    (id, Figures::Rules(summary)),
+                )
             };
             let groups: Vec<_> = answers.into_iter().flatten().collect();
             rules::by_owner(&owners, &groups).into_iter().map(both_forms).unzip()

@@ -30,7 +30,7 @@ use super::deliver::{self, Delivery};
 use super::status::WorkloadReporter;
 use super::tasks::Handle;
 use super::watch_states::Gap;
-use super::{Operator, lookouts, polls};
+use super::{Operator, budgets, lookouts, polls};
 
 pub type Outcomes = watch::Receiver<Option<Outcome>>;
 
@@ -109,12 +109,14 @@ impl Driver {
                 let live = operator.live();
                 (live.fingerprints(id), live.controllers(id))
             };
+            let ledger = operator.wardens.ledger(id);
             let observed = Observed {
                 fingerprints,
                 controllers,
                 pods: pods.ok(),
                 fleet: fleet.clone(),
                 unread_overrides,
+                ledger,
                 now: Timestamp::now(),
             };
 
@@ -192,6 +194,7 @@ impl Task {
                 return false;
             }
             operator.references.record_use(id, Default::default(), &SourceStore::new(Unlisted::Missing));
+            budgets::forget(operator, id);
             operator.statuses.forget(id);
             operator.metrics.forget_workload(id);
             true
@@ -208,6 +211,7 @@ impl Task {
             return Pass::default();
         }
         let due = self.handle.take_due();
+        due.has_new_leader.then(|| budgets::forget(&operator, &id));
         if let Some(reconciler) = &mut self.driver.reconciler {
             due.has_new_leader.then(|| reconciler.forget_cluster());
             due.is_resync.then(|| reconciler.invalidate());
@@ -233,6 +237,7 @@ impl Task {
         let (outcome, pass) = match driven {
             Ok((inputs, mut reconciled)) => {
                 self.awaits = std::mem::take(&mut reconciled.awaits);
+                reconciled.ledger.take().into_iter().for_each(|ledger| budgets::recall(&operator, &id, ledger));
                 report::reconciled(&operator, &inputs, reconciled, before.as_ref(), changed_at)
             }
             Err(Undriven::Gone) => return Pass::default(),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use narthex_api::status::{Binding, ConfigurationStatus};
 use narthex_api::{Collection, Kind, ObjectId, Resource, unknown_fields};
 use narthex_core::index::Index;
-use narthex_core::status::{Reason, Selected, describe, has_figures, new_rejections};
+use narthex_core::status::{Selected, describe, has_figures, new_rejections};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
@@ -43,10 +43,10 @@ pub async fn report(operator: &Operator, id: &ObjectId, observed: &Observed) -> 
     } else {
         Written::Refused
     };
-    for message in new_rejections(&operator.identity, &before, &status) {
+    for (reason, message) in new_rejections(&operator.identity, &before, &status) {
         if written.is_worth_event(operator, &selected.resource, &message) {
             warn!(object = %id, "{message}");
-            operator.events.warn(&selected.resource, &Reason::InvalidConfiguration.text(), message);
+            operator.events.warn(&selected.resource, &reason, message);
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ mod write;
 
 use std::sync::{Arc, Mutex};
 
+use narthex_api::status::ConfigurationStatus;
 use narthex_api::{Kind, ObjectId, Resource};
 use narthex_core::paging::Alertmanager;
 use narthex_core::plan::Fragment;
@@ -109,6 +110,11 @@ impl Statuses {
     /// Every object of a kind that the watch has shown, workloads that are being deleted among them.
     pub fn known(&self, kind: Kind) -> Vec<ObjectId> {
         lock(&self.objects).ids().filter(|id| id.kind == kind).cloned().collect()
+    }
+
+    /// That of a monitor, rule or AlertmanagerConfig, as the watch last showed it.
+    pub fn stored(&self, id: &ObjectId) -> Option<ConfigurationStatus> {
+        lock(&self.objects).get(id).map(|observed| observed.decode())
     }
 
     pub fn review(&self, ids: impl IntoIterator<Item = ObjectId>) {

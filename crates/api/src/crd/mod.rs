@@ -222,6 +222,7 @@ fn columns(kind: Kind) -> Vec<Value> {
             ],
             _ => Vec::new(),
         };
+        let cost = [("Series", ".status.targets.series"), ("Churn", ".status.targets.churn")];
         return verdict
             .into_iter()
             .chain(targets)
@@ -229,6 +230,9 @@ fn columns(kind: Kind) -> Vec<Value> {
             .chain(rules.into_iter().filter(|_| kind == Kind::PrometheusRule))
             .chain(own)
             .chain([age])
+            .chain(
+                cost.map(|(name, path)| wide(column(name, "integer", path))).into_iter().filter(|_| kind.is_scrape()),
+            )
             .collect();
     }
     let replicas = if scaled_field(kind) == Some("shards") { "Desired" } else { "Replicas" };

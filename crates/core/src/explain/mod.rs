@@ -34,9 +34,12 @@ use self::application::Application;
 pub use self::application::explain_application;
 use self::chain::{Chain, Link};
 pub use self::chain::{Report, printable};
+pub(crate) use self::chain::{counted, few};
 pub use self::files::Files;
 pub use self::namespace::explain_namespace;
 use self::selection::Selector;
+pub(crate) use self::selection::VisibleObjects;
+pub(crate) use self::servers::running;
 use self::validity::Rendered;
 pub use self::view::ClusterView;
 
@@ -63,7 +66,12 @@ pub fn explain(cluster: &dyn ClusterView, id: &ObjectId, alert: &Labels) -> Resu
     Ok(Report::new(id.to_string(), chains))
 }
 
-fn existing(cluster: &dyn ClusterView, kind: Collection, namespace: &str, name: &str) -> Result<Value, String> {
+pub(crate) fn existing(
+    cluster: &dyn ClusterView,
+    kind: Collection,
+    namespace: &str,
+    name: &str,
+) -> Result<Value, String> {
     let absent =
         || format!("{} {namespace}/{name} was not found; check its name, and its namespace with -n", kind.kind);
     cluster.get(kind, namespace, name)?.ok_or_else(absent)

@@ -8,7 +8,7 @@ use super::chain::{Chain, Link, counted};
 use super::selection::Selector;
 use super::servers::LOADED;
 use super::{Subject, rules, scrape};
-use crate::status::{ConditionStatus, ConditionType, NO_READY_POD, failures};
+use crate::status::{ConditionStatus, ConditionType, NO_READY_POD, failures, is_held_back};
 
 const LINK: &str = "status";
 const ASK_OPERATOR: &str = "check that the operator runs, watches this namespace and has the workload's controller id";
@@ -21,6 +21,10 @@ pub fn verdict(subject: &Subject, selector: &Selector) -> Option<Link> {
         return None;
     }
     let (what, fix) = match ConditionStatus::False.is_of(accepted) {
+        true if is_held_back(&binding) => {
+            let id = &subject.resource.id;
+            ("over budget", format!("do as that says; `narthex top -n {}` shows what the namespace has", id.namespace))
+        }
         true => ("rejected", "correct that".into()),
         false => ("not in use yet", explain_workload(selector)),
     };

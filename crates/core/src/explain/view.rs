@@ -8,6 +8,7 @@ use narthex_api::{Collection, ObjectId, Resource};
 use narthex_schema::diagnostic::Diagnostic;
 use serde_json::Value;
 
+use crate::cost::Shard;
 use crate::observed::Pod;
 pub use crate::rbac::Access;
 use crate::workload::Workload;
@@ -46,6 +47,11 @@ pub trait ClusterView {
 
     /// How the receivers of an AlertmanagerConfig fare.
     fn notifications(&self, _alertmanager: Running, _config: &ObjectId) -> Answer<Notifications> {
+        Err(NEEDS_CLUSTER.into())
+    }
+
+    /// The targets of each of these pods, with their series.
+    fn shards(&self, _servers: &Running) -> Answer<Vec<Shard>> {
         Err(NEEDS_CLUSTER.into())
     }
 

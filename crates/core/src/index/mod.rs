@@ -120,6 +120,10 @@ impl Index {
         self.namespaces.keys()
     }
 
+    pub fn has_namespace(&self, name: &str) -> bool {
+        self.namespaces.contains_key(name)
+    }
+
     /// A namespace that was not seen has the one label that every namespace has.
     pub fn namespace_labels(&self, name: &str) -> std::borrow::Cow<'_, Labels> {
         use std::borrow::Cow;

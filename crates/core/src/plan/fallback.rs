@@ -16,6 +16,7 @@ use narthex_syntax::json::items;
 use narthex_syntax::yaml;
 
 use super::Running;
+use super::budget;
 use super::fragment::{Fragment, RenderSettings, Verdict, Versions, job_list};
 use super::history::{History, KeptSince};
 use super::pool::FragmentCache;
@@ -91,6 +92,11 @@ impl<'a> Chooser<'a> {
             && let Some(last_good) = self.last_good(&entry.owner, is_unread)
         {
             entry.chosen = self.fall_back(&entry, Verdict::Rejected, None, Some(last_good)).into();
+        }
+        if let Some(hold) = self.fallbacks.history.journal.ledger.hold_on(&entry.wanted.resource)
+            && let Some(held) = budget::held_back(&entry.chosen, hold)
+        {
+            entry.chosen = held.into();
         }
         self.heed_server(&mut entry);
         entry

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::revision::{Origin, Owner, Revision, Revisions, is_same};
+use crate::cost::budget::Ledger;
 
 #[derive(Default)]
 pub struct History {
@@ -36,6 +37,8 @@ pub struct Journal {
     /// The revisions that run in place of a newer one.
     pub kept: BTreeMap<Owner, KeptSince>,
     pub held_for: Option<HeldFor>,
+    /// The namespaces that are over a budget of series, and the monitors that are held back for that.
+    pub ledger: Ledger,
 }
 
 /// The fields that narthex does not know, and for which it leaves a workload's pods as they are.

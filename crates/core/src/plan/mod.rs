@@ -5,6 +5,7 @@
 //! one object and compresses one run.
 
 mod assemble;
+mod budget;
 mod check;
 mod compress;
 mod config_file;

@@ -10,6 +10,7 @@ use super::format::{PolicyRule, Quota};
 pub enum Check<'p> {
     Alerts { labels: &'p [NonEmpty], annotations: &'p [NonEmpty] },
     MinScrapeInterval(&'p str),
+    MinRuleInterval(&'p str),
     Quota(&'p Quota),
     Containers(ContainerLimits<'p>),
     Files(&'p [String]),
@@ -35,6 +36,7 @@ impl PolicyRule {
             defaults: _,
             quota,
             min_scrape_interval,
+            min_rule_interval,
             allowed_registries,
             no_root,
             no_privileged,
@@ -74,14 +76,17 @@ impl PolicyRule {
             destinations.map(|allowed| Check::Destinations(Destinations { allowed, unchecked })),
             (*own_namespace_only && kind.is_scrape()).then_some(Check::OwnNamespace),
         ];
-        checks.into_iter().chain(of_reach).flatten().collect()
+        let has_rules = matches!(kind, Kind::PrometheusRule | Kind::Prometheus | Kind::ThanosRuler);
+        let rule_interval = min_rule_interval.as_deref().filter(|_| has_rules).map(Check::MinRuleInterval);
+        checks.into_iter().chain([rule_interval]).chain(of_reach).flatten().collect()
     }
 }
 
 impl Quota {
     /// Whether objects of this kind use up any of it.
     pub fn counts(&self, kind: Kind) -> bool {
-        let Self { monitors, endpoints, rules } = self;
-        (kind.is_scrape() && monitors.or(*endpoints).is_some()) || (kind == Kind::PrometheusRule && rules.is_some())
+        let Self { monitors, endpoints, rules, series } = self;
+        (kind.is_scrape() && (monitors.or(*endpoints).is_some() || series.is_some()))
+            || (kind == Kind::PrometheusRule && rules.is_some())
     }
 }

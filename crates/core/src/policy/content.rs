@@ -53,7 +53,8 @@ impl Sum for Usage {
 
 /// An object that takes no more than it did `before` passes, so that a namespace over its quota can still shrink.
 pub fn quota(quota: &Quota, kind: Kind, own: Usage, before: Usage, others: Usage) -> Vec<Diagnostic> {
-    let &Quota { monitors, endpoints, rules } = quota;
+    // No spec tells its series: `cost::budget` judges those as they are scraped.
+    let &Quota { monitors, endpoints, rules, series: _ } = quota;
     let (total, growth): (Usage, _) = ([own, others].into_iter().sum(), own.without(before));
     let endpoints_path = endpoints_field(kind).map_or("spec".into(), |field| format!("spec.{field}"));
     let mut found = Vec::new();
@@ -70,10 +71,10 @@ pub fn quota(quota: &Quota, kind: Kind, own: Usage, before: Usage, others: Usage
     found
 }
 
-pub fn intervals(shortest: &str, kind: Kind, spec: &Value) -> Vec<Diagnostic> {
+pub fn intervals(shortest: &str, fields: Vec<(String, &str)>) -> Vec<Diagnostic> {
     let length = |text: &str| duration::prometheus(text).ok();
     let mut found = Vec::new();
-    for (field, interval) in scrape_intervals(kind, spec) {
+    for (field, interval) in fields {
         // Zero stands for the workload's interval.
         if length(interval).is_some_and(|own| !own.is_zero() && Some(own) < length(shortest)) {
             let fault = violation(format!("spec.{field}"), format!("{interval} is too short"));
@@ -84,7 +85,7 @@ pub fn intervals(shortest: &str, kind: Kind, spec: &Value) -> Vec<Diagnostic> {
 }
 
 /// Each field of a spec that sets a scrape interval, with its value.
-fn scrape_intervals(kind: Kind, spec: &Value) -> Vec<(String, &str)> {
+pub fn scrape_intervals(kind: Kind, spec: &Value) -> Vec<(String, &str)> {
     if let Some(field) = endpoints_field(kind) {
         let endpoints = items(&spec[field]).iter().enumerate();
         return endpoints
@@ -93,6 +94,15 @@ fn scrape_intervals(kind: Kind, spec: &Value) -> Vec<(String, &str)> {
     }
     let field = if kind == Kind::Probe { "interval" } else { "scrapeInterval" };
     vec![(field.into(), text(&spec[field]))]
+}
+
+/// Each field of a spec that sets how often rules are evaluated, with its value.
+pub fn rule_intervals(kind: Kind, spec: &Value) -> Vec<(String, &str)> {
+    if kind != Kind::PrometheusRule {
+        return vec![("evaluationInterval".into(), text(&spec["evaluationInterval"]))];
+    }
+    let groups = items(&spec["groups"]).iter().enumerate();
+    groups.map(|(index, group)| (format!("groups[{index}].interval"), text(&group["interval"]))).collect()
 }
 
 pub fn alerts(labels: &[NonEmpty], annotations: &[NonEmpty], spec: &Value) -> Vec<Diagnostic> {

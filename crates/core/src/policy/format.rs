@@ -50,6 +50,7 @@ pub struct PolicyRule {
     pub defaults: Option<Defaults>,
     pub quota: Option<Quota>,
     pub min_scrape_interval: Option<NonEmptyDuration>,
+    pub min_rule_interval: Option<NonEmptyDuration>,
     #[schemars(length(min = 1))]
     pub allowed_registries: Option<Vec<String>>,
     #[serde(default)]
@@ -100,6 +101,8 @@ pub struct Quota {
     pub monitors: Option<usize>,
     pub endpoints: Option<usize>,
     pub rules: Option<usize>,
+    #[schemars(range(min = 1))]
+    pub series: Option<u64>,
 }
 
 /// Reads a policy strictly: a misspelled field would otherwise leave a rule unenforced.
@@ -158,8 +161,12 @@ impl PolicyRule {
         if let Some((field, why)) = self.namespace_selector.fault() {
             return Some((format!(".namespaceSelector.{field}"), why));
         }
-        if let Some(Err(why)) = self.min_scrape_interval.as_deref().map(duration::prometheus) {
-            return Some((".minScrapeInterval".into(), why));
+        for (field, interval) in
+            [(".minScrapeInterval", &self.min_scrape_interval), (".minRuleInterval", &self.min_rule_interval)]
+        {
+            if let Some(Err(why)) = interval.as_deref().map(duration::prometheus) {
+                return Some((field.into(), why));
+            }
         }
         if let Some(index) =
             self.allowed_registries.iter().flatten().position(|entry| Location::of_entry(entry).is_none())

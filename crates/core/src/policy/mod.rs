@@ -25,6 +25,7 @@ use self::check::Check;
 use self::content::Usage;
 pub use self::format::Mode;
 use self::format::{PolicyRule, Quota};
+use crate::cost::budget::Budget;
 use crate::index::Index;
 use crate::options::Options;
 
@@ -60,6 +61,23 @@ impl Policy {
         self.rules.iter().any(|rule| !rule.namespace_selector.is_empty())
     }
 
+    pub fn has_budgets(&self) -> bool {
+        self.rules.iter().any(|rule| rule.budget().is_some())
+    }
+
+    /// `None` where they depend on the labels of a namespace that the index has yet to see.
+    pub fn budgets(&self, index: &Index, namespace: &str) -> Option<Vec<Budget>> {
+        let mut budgets = Vec::new();
+        for (selector, budget) in self.rules.iter().filter_map(|rule| Some((&rule.namespace_selector, rule.budget()?)))
+        {
+            if !selector.is_empty() && !index.has_namespace(namespace) {
+                return None;
+            }
+            budgets.extend(selector.matches(&index.namespace_labels(namespace)).then_some(budget));
+        }
+        Some(budgets)
+    }
+
     /// The rules that apply there. It copies what they need, so that the index can be unlocked while they run.
     pub fn in_namespace<'p>(&'p self, index: &Index, namespace: &str) -> Local<'p> {
         let labels = LazyCell::new(|| index.namespace_labels(namespace));
@@ -72,6 +90,14 @@ impl Policy {
             LocalRule { rule, counted, usage: OnceCell::new() }
         });
         Local { rules: rules.collect() }
+    }
+}
+
+impl PolicyRule {
+    fn budget(&self) -> Option<Budget> {
+        let series = self.quota.as_ref()?.series?;
+        let kinds = Kind::ALL.into_iter().filter(|kind| kind.is_scrape() && self.includes(*kind)).collect();
+        Some(Budget { rule: self.name.to_string(), mode: self.mode, series, kinds })
     }
 }
 
@@ -120,7 +146,12 @@ impl Local<'_> {
                 let spec = &object["spec"];
                 found.extend(match check {
                     Check::Alerts { labels, annotations } => content::alerts(labels, annotations, spec),
-                    Check::MinScrapeInterval(shortest) => content::intervals(shortest, kind, spec),
+                    Check::MinScrapeInterval(shortest) => {
+                        content::intervals(shortest, content::scrape_intervals(kind, spec))
+                    }
+                    Check::MinRuleInterval(shortest) => {
+                        content::intervals(shortest, content::rule_intervals(kind, spec))
+                    }
                     Check::Quota(quota) => local.quota_faults(quota, resource, spec, previous),
                     Check::Files(allowed) => files::check(allowed, kind, spec),
                     Check::Destinations(destinations) => destinations.check(spec),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 
+use crate::cost::budget::Ledger;
 use crate::observed::Pod;
 use crate::plan::{
     Capacity, Changes, Files, HeldFor, History, Journal, KeptSince, Owner, Plan, Refusal, Revision, Revisions, gzip,
@@ -25,16 +26,19 @@ struct Entries {
     refused: Vec<(Owner, Refusal)>,
     kept: Vec<(Owner, KeptSince)>,
     held_for: Option<HeldFor>,
+    #[serde(skip_serializing_if = "Ledger::is_empty")]
+    ledger: Ledger,
 }
 
 /// The Secret's files. There are none where it should not exist.
 pub fn encode(journal: &Journal) -> Files {
-    let Journal { last_loaded, refused, kept, held_for } = journal.clone();
+    let Journal { last_loaded, refused, kept, held_for, ledger } = journal.clone();
     let mut entries = Entries {
         last_loaded: Vec::from_iter(last_loaded),
         refused: Vec::from_iter(refused),
         kept: Vec::from_iter(kept),
         held_for,
+        ledger,
     };
     let size: usize = entries.last_loaded.iter().filter_map(|(_, revision)| revision.as_ref()).map(|it| it.size).sum();
     if size > LAST_LOADED_BYTES {
@@ -45,8 +49,8 @@ pub fn encode(journal: &Journal) -> Files {
         [|_| {}, |it| it.last_loaded.clear(), |it| it.refused.truncate(200), |it| it.kept.truncate(5000)];
     for economise in economies {
         economise(&mut entries);
-        let Entries { last_loaded, refused, kept, held_for } = &entries;
-        if last_loaded.is_empty() && refused.is_empty() && kept.is_empty() && held_for.is_none() {
+        let Entries { last_loaded, refused, kept, held_for, ledger } = &entries;
+        if last_loaded.is_empty() && refused.is_empty() && kept.is_empty() && held_for.is_none() && ledger.is_empty() {
             break;
         }
         let content = gzip(&serde_json::to_vec(&entries).unwrap_or_default());
@@ -64,12 +68,13 @@ pub fn decode(files: &Files) -> Journal {
         GzDecoder::new(&content[..]).take(64 << 20).read_to_end(&mut text).ok()?;
         serde_json::from_slice::<Entries>(&text).ok()
     };
-    let Entries { last_loaded, refused, kept, held_for } = files.get(FILE).and_then(read).unwrap_or_default();
+    let Entries { last_loaded, refused, kept, held_for, ledger } = files.get(FILE).and_then(read).unwrap_or_default();
     Journal {
         last_loaded: last_loaded.into_iter().collect(),
         refused: refused.into_iter().collect(),
         kept: kept.into_iter().collect(),
         held_for,
+        ledger,
     }
 }
 

@@ -42,6 +42,7 @@ use self::rollout::{Goal, Limits, RenderedFor, Rollout};
 use self::store::{Store, role_of};
 pub use self::store::{fingerprint, hash_of};
 use self::trial::{Hearing, SafetyNet};
+use crate::cost::budget::Ledger;
 use crate::delivery::{Expected, Fleet, Load};
 use crate::index::Inputs;
 use crate::observed::{Controller, Pod};
@@ -65,6 +66,8 @@ pub struct Observed {
     pub fleet: Option<Fleet>,
     /// The namespaces whose AlertOverrides the operator has never read. An empty name stands for all.
     pub unread_overrides: Vec<String>,
+    /// What the budgets of series call for. With `None` the stored one stays.
+    pub ledger: Option<Ledger>,
     pub now: Timestamp,
 }
 
@@ -91,6 +94,8 @@ pub struct Reconciled {
     pub awaits: Awaits,
     /// How many shards have every target between them, where that is known.
     pub serving_shards: Option<u32>,
+    /// `None` where it did not get as far as to read it.
+    pub ledger: Option<Ledger>,
 }
 
 impl Reconciled {

@@ -45,6 +45,7 @@ pub enum Reason {
 
     AcceptedWithWarnings,
     InvalidConfiguration,
+    OverBudget,
     WorkloadNotReconciled,
     Waiting,
 
@@ -128,6 +129,7 @@ impl Reason {
             | Self::RolledOut
             | Self::Loaded => ConditionStatus::True,
             Self::InvalidConfiguration
+            | Self::OverBudget
             | Self::NoPodReady
             | Self::StatefulSetNotFound
             | Self::ReconciliationFailed

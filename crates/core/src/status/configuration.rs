@@ -135,6 +135,9 @@ impl Selected {
         let finding = match (&taker.verdict, still_true) {
             (Verdict::Accepted(warnings), _) if warnings.is_empty() => Some(Reason::None.saying("")),
             (Verdict::Accepted(warnings), _) => Some(Reason::AcceptedWithWarnings.saying(describe(warnings))),
+            (Verdict::Rejected(errors), _) if errors.first().is_some_and(|it| it.code == Code::OverBudget) => {
+                Some(Reason::OverBudget.saying(describe(errors)))
+            }
             (Verdict::Rejected(errors), _) => Some(Reason::InvalidConfiguration.saying(describe(errors))),
             (Verdict::Waiting(reasons), _) => Some(Reason::Waiting.saying(describe(reasons))),
             (Verdict::Stalled(_) | Verdict::Awaited, Some(_)) => None,
@@ -160,7 +163,10 @@ impl Selected {
                 binding.overrides.clone_from(&taker.overrides);
             }
         }
-        if binding.runs_last_good || accepted(&binding).is_some_and(|it| ConditionStatus::True.is_of(it)) {
+        if binding.runs_last_good
+            || is_held_back(&binding)
+            || accepted(&binding).is_some_and(|it| ConditionStatus::True.is_of(it))
+        {
             figures::update(&mut binding, &taker.figures, &taker.paging);
             // A Silence that was never seen may never have been made.
             if let (Kind::Silence, Seen::Unknown(why)) = (self.resource.id.kind, &taker.figures) {
@@ -173,16 +179,25 @@ impl Selected {
     }
 }
 
-/// One message for each rejection by this operator that the status did not tell of `before`.
-pub fn new_rejections(operator: &str, before: &ConfigurationStatus, status: &ConfigurationStatus) -> Vec<String> {
+/// The reason and the message of each rejection by this operator that the status did not tell of `before`.
+pub fn new_rejections(
+    operator: &str,
+    before: &ConfigurationStatus,
+    status: &ConfigurationStatus,
+) -> Vec<(String, String)> {
     let news = |binding: &Binding| {
         let workload = binding.workload()?;
         let rejection = accepted(binding).filter(|condition| ConditionStatus::False.is_of(condition))?;
         let was_told =
             binding_of(before, &workload).and_then(accepted).is_some_and(|it| it.message == rejection.message);
-        (!was_told).then(|| format!("rejected by {workload}: {}", rejection.message))
+        (!was_told).then(|| (rejection.reason.clone(), format!("rejected by {workload}: {}", rejection.message)))
     };
     status.bindings.iter().filter(|binding| binding.operator == operator).filter_map(news).collect()
+}
+
+/// Whether it runs under a limit, for having grown past its namespace's budget.
+pub fn is_held_back(binding: &Binding) -> bool {
+    accepted(binding).is_some_and(|condition| condition.reason == Reason::OverBudget.text())
 }
 
 fn binding_of<'a>(status: &'a ConfigurationStatus, workload: &ObjectId) -> Option<&'a Binding> {

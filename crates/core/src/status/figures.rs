@@ -37,7 +37,9 @@ impl Figures {
     fn over(mut self, written: Option<Self>) -> Self {
         let is_same = match (&mut self, &written) {
             (Self::Targets(new), Some(Self::Targets(old))) => {
-                new.summary == old.summary && targets::is_same_error(&new.error, &old.error)
+                new.summary == old.summary
+                    && targets::is_same_error(&new.error, &old.error)
+                    && targets::costs_the_same(new, old)
             }
             (Self::Rules(new), Some(Self::Rules(old))) => {
                 let [now, before] =

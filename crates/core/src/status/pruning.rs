@@ -1,6 +1,6 @@
 //! What other CRDs than today's keep of a status. One that differs only in what they drop is not worth a write.
 
-use narthex_api::status::{Binding, ConfigurationStatus, WorkloadStatus};
+use narthex_api::status::{Binding, ConfigurationStatus, Targets, WorkloadStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pruning {
@@ -22,6 +22,7 @@ impl Pruning {
                 observed_generation: None,
                 conditions: Vec::new(),
                 rules: None,
+                targets: without_cost(&status.targets),
                 bindings,
                 ..status.clone()
             },
@@ -33,8 +34,12 @@ impl Pruning {
         let earlier =
             Binding { rules: None, paging: None, notifications: None, unobserved: String::new(), ..binding.clone() };
         match self {
-            Self::Earlier => earlier,
+            Self::Earlier => Binding { targets: without_cost(&binding.targets), ..earlier },
             Self::Upstream => Binding { operator: String::new(), runs_last_good: false, targets: None, ..earlier },
         }
     }
+}
+
+fn without_cost(targets: &Option<Targets>) -> Option<Targets> {
+    targets.clone().map(|targets| Targets { series: None, churn: None, ..targets })
 }

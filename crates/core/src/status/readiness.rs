@@ -6,7 +6,7 @@ use narthex_api::status::{Binding, Condition};
 
 use super::condition::{ConditionStatus, ConditionType, Conditions, Finding, Reason};
 use super::shards::{Shard, available};
-use super::{Observation, Outcome};
+use super::{Observation, Outcome, is_held_back};
 
 pub(super) enum Readiness {
     Ready(Finding),
@@ -30,7 +30,8 @@ impl Readiness {
             readiness = match verdict.filter(|it| it.observed_generation == generation) {
                 Some(it) if ConditionStatus::True.is_of(it) => continue,
                 Some(it) if ConditionStatus::False.is_of(it) => {
-                    return Self::Stalled(Reason::InvalidConfiguration.saying(format!("rejected by {}", quoted(it))));
+                    let reason = if is_held_back(binding) { Reason::OverBudget } else { Reason::InvalidConfiguration };
+                    return Self::Stalled(reason.saying(format!("rejected by {}", quoted(it))));
                 }
                 Some(it) => Self::Reconciling(Reason::Waiting.saying(format!("waits for {}", quoted(it)))),
                 None => Self::Reconciling(Reason::Waiting.saying(format!("{workload} has yet to judge it"))),

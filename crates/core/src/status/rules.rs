@@ -47,6 +47,8 @@ pub(crate) struct Rule {
     /// Whose answer it is from.
     #[serde(skip)]
     pub shard: u32,
+    /// In seconds.
+    evaluation_time: f64,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +100,11 @@ impl Evaluated<'_> {
 
     pub fn failing(&self) -> usize {
         self.0.values().filter(|copies| copies.iter().any(|rule| rule.health == "err")).count()
+    }
+
+    /// How long their last evaluation took, over all shards.
+    pub fn seconds(&self) -> f64 {
+        self.0.values().flatten().fold(0.0, |total, rule| total + rule.evaluation_time)
     }
 
     pub fn summary(&self) -> Rules {

@@ -23,7 +23,7 @@ pub struct Count {
 }
 
 pub fn is_exceeded(target: &Target) -> bool {
-    target.last_error == ERROR
+    target.last_error.starts_with(ERROR)
 }
 
 /// From `/api/v1/status/config`, where each job has the limit that applies to it. The server has laid that text out

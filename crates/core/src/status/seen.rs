@@ -72,6 +72,11 @@ impl Polling {
         Self { wait_factor: 20, longest_wait: 2 * PERIOD, ..Self::default() }
     }
 
+    /// For a question that takes several requests, so that it is repeated about as often as one of them alone.
+    pub fn of_several_requests() -> Self {
+        Self { wait_factor: 30, ..Self::default() }
+    }
+
     pub fn is_due(&self, now: Instant) -> bool {
         self.not_before.is_none_or(|time| now >= time)
     }

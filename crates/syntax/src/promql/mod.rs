@@ -12,6 +12,7 @@ mod printer;
 mod reads;
 mod rewrite;
 mod selector;
+mod selectors;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ pub use self::dialect::Dialect;
 use self::parser::Parser;
 pub use self::reads::reads;
 pub use self::rewrite::{Excluded, exclude, set_threshold};
+pub use self::selectors::{Test, selectors};
 use super::literal::Text;
 
 /// What is wrong with an expression, and where. Lines and columns count from 1.

@@ -6,9 +6,11 @@
 mod alertmanager;
 mod lexer;
 mod parser;
+mod queries;
 mod uses;
 
 pub use self::alertmanager::check_notification;
+pub use self::queries::queries;
 pub use self::uses::{Uses, uses};
 use super::version::{Version, v};
 

@@ -211,3 +211,23 @@ fn a_stray_key_is_refused_whatever_it_starts_with() {
     assert_eq!(Policy::parse("{version: 1, kinds: [Probe]}").unwrap_err().path, "kinds");
     assert!(Policy::parse("{apiVersion: v1, kind: Policy, metadata: {}, version: 1}").is_ok());
 }
+
+#[test]
+fn rules_may_not_be_evaluated_too_often() {
+    let groups = "{groups: [{name: a}, {name: b, interval: 5s}, {name: c, interval: 30s}]}";
+    assert_eq!(faults("minRuleInterval: 30s", Kind::PrometheusRule, groups), ["spec.groups[1].interval"]);
+    for kind in [Kind::Prometheus, Kind::ThanosRuler] {
+        assert_eq!(faults("minRuleInterval: 30s", kind, "{evaluationInterval: 15s}"), ["spec.evaluationInterval"]);
+    }
+}
+
+#[test]
+fn a_budget_that_depends_on_labels_is_not_known_before_the_namespace_is() {
+    let policy = policy("{name: a, mode: warn, namespaceSelector: {matchLabels: {a: b}}, quota: {series: 9}}");
+    let mut index = empty_index();
+    assert_eq!(policy.budgets(&index, "shop"), None);
+    for (value, expected) in [("b", &[9][..]), ("c", &[])] {
+        index.set_namespace("shop", Some([("a".into(), value.into())].into()));
+        assert_eq!(Vec::from_iter(policy.budgets(&index, "shop").unwrap().iter().map(|it| it.series)), expected);
+    }
+}

@@ -120,6 +120,10 @@ impl<'a> Pass<'a> {
             self.result.plan = unfinished;
             return false;
         }
+        if let Some(History { journal, .. }) = &mut self.reconciler.history {
+            self.observed.ledger.iter().for_each(|ledger| journal.ledger.clone_from(ledger));
+            self.result.ledger = Some(journal.ledger.clone());
+        }
         let uptake = self.listen();
         let situation = Situation { stored: &stored, limits, uptake, holds_retention: hold.is_some(), now };
         let mut plan = self.plan(&situation);

@@ -1,6 +1,7 @@
 //! Tables for each decision. `simulation` tests them together.
 
 mod auth;
+mod budget;
 mod holds;
 mod kept;
 mod narrowing;

@@ -10,6 +10,7 @@ use narthex_syntax::yaml;
 use serde_json::{Value, json};
 
 use crate::config::{SourceId, SourceKind};
+use crate::cost::budget::Ledger;
 use crate::index::{Index, Unlisted};
 use crate::plan::{FragmentPool, Plan};
 use crate::reconcile::simulation::api::Api;
@@ -22,13 +23,15 @@ pub struct Stage {
     pub now: Timestamp,
     pub grace: Option<Duration>,
     pub edits: usize,
+    /// For the next reconcile alone.
+    pub ledger: Option<Ledger>,
 }
 
 impl Stage {
     pub fn new(kind: Kind, spec: Value) -> Self {
         let (index, grace) = (Index::new("", Unlisted::Missing), Some(Duration::from_secs(3600)));
         let (workload, now) = (ObjectId::new(kind, "home", "main"), Timestamp::constant(1_800_000_000, 0));
-        let mut stage = Self { workload, index, api: Api::default(), now, grace, edits: 0 };
+        let mut stage = Self { workload, index, api: Api::default(), now, grace, edits: 0, ledger: None };
         stage.set(spec);
         stage
     }
@@ -64,8 +67,14 @@ impl Stage {
         let mut reconciler =
             Reconciler::new(self.workload.clone(), Default::default(), FragmentPool::default(), self.grace);
         let (fingerprints, controllers) = self.api.watch();
-        let observed =
-            Observed { fingerprints, controllers, pods: Some(Vec::new()), now: self.now, ..Observed::default() };
+        let observed = Observed {
+            fingerprints,
+            controllers,
+            pods: Some(Vec::new()),
+            ledger: self.ledger.take(),
+            now: self.now,
+            ..Observed::default()
+        };
         let inputs = self.index.inputs(&self.workload).unwrap().unwrap();
         reconciler.reconcile(&inputs, &observed, &mut self.api)
     }

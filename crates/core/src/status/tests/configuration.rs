@@ -85,7 +85,10 @@ fn a_scrape_error_that_differs_only_in_numbers_changes_nothing() {
         selected.status(before, at(0))
     };
     let before = status("port 4711 is closed", &ConfigurationStatus::default());
-    assert_eq!(before.targets, Some(Targets { up: 1, total: 2, summary: "1/2".into(), error: before.reason.clone() }));
+    assert_eq!(
+        before.targets,
+        Some(Targets { up: 1, total: 2, summary: "1/2".into(), error: before.reason.clone(), ..Targets::default() })
+    );
     assert_eq!(status("port 815 is closed", &before), before);
     assert_eq!(status("timed out", &before).reason, "timed out");
 }
@@ -117,7 +120,7 @@ fn with_figures(verdict: Verdict, figures: Seen<Figures>, before: &Configuration
 
 #[test]
 fn figures_that_are_no_longer_observed_go_even_while_the_workload_is_paused() {
-    let down = Targets { up: 0, total: 4, summary: "0/4".into(), error: "refused".into() };
+    let down = Targets { up: 0, total: 4, summary: "0/4".into(), error: "refused".into(), ..Targets::default() };
     let (known, lost) = (Seen::Known(Figures::Targets(down)), Seen::Unknown("no pod is ready".into()));
     let never_seen = first_status(vec![ACCEPTED]);
     assert_eq!(with_figures(ACCEPTED, lost.clone(), &never_seen), never_seen);

@@ -1,0 +1,36 @@
+//! A hold on a monitor, for a reconciler that knows only what is in the cluster.
+
+use narthex_api::Kind;
+use narthex_schema::diagnostic::Code;
+use serde_json::{Value, json};
+
+use super::stage::Stage;
+use crate::cost::budget::Ledger;
+use crate::cost::tests::ledger_with_a_hold;
+
+#[test]
+fn a_hold_changes_one_limit_and_outlasts_restarts_and_edits() {
+    let probe = |interval| json!({"prober": {"url": "a:1"}, "interval": interval, "targets": {"staticConfig": {"static": ["b"]}}});
+    let mut stage = Stage::new(Kind::Prometheus, json!({"probeSelector": {}, "probeNamespaceSelector": {}}));
+    ["a", "b"].into_iter().for_each(|name| stage.apply(Kind::Probe, "shop", name, probe("1m")));
+    let free = stage.jobs();
+    let mut held = free.clone();
+    held[0]["sample_limit"] = 295.into();
+
+    stage.ledger = Some(ledger_with_a_hold());
+    assert_eq!(stage.jobs(), held);
+    let restarted = stage.reconciled();
+    assert!(!restarted.has_written && restarted.ledger == Some(ledger_with_a_hold()));
+    let codes = restarted.plan.fragments.iter().map(|it| it.diagnostics.first().map(|found| found.code));
+    assert_eq!(Vec::from_iter(codes), [Some(Code::OverBudget), None]);
+
+    // An edit takes effect under the limit, and a broken one does not escape it.
+    for interval in ["2m", "soon"] {
+        stage.apply(Kind::Probe, "shop", "a", probe(interval));
+        held[0]["scrape_interval"] = Value::from("2m");
+        assert_eq!(stage.jobs(), held);
+    }
+    stage.apply(Kind::Probe, "shop", "a", probe("1m"));
+    stage.ledger = Some(Ledger::default());
+    assert_eq!(stage.jobs(), free);
+}
