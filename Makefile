@@ -77,7 +77,8 @@ conformance: $(call built,debug) ## Compare with prometheus-operator's recorded 
 	tests/conformance/run $(or $(BINARY),$(DEBUG)) $(SHARED) $(CHECKS)
 
 generate: $(call built,debug) ## Write the files that are made from the code: CRDs, the reference, manifests
-	$(or $(BINARY),$(DEBUG)) crds --output-dir crds
+	$(or $(BINARY),$(DEBUG)) crds --output-dir manifests/helm/crds
+	cd crds && ln -sf ../manifests/helm/crds/*.yaml .
 	$(or $(BINARY),$(DEBUG)) crds --reference >docs/reference.md
 	PATH="$$(tests/lab/lab install):$$PATH" manifests/generate $(or $(BINARY),$(DEBUG))
 

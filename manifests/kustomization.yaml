@@ -7,7 +7,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - ../crds
+  - helm/crds
   - namespace.yaml
   - rbac.yaml
   - operator.yaml

@@ -18,10 +18,11 @@ fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 fn the_checked_in_crds_are_current() {
     let fresh = tempfile::tempdir().unwrap();
     run(narthex().args(["crds", "--output-dir"]).arg(fresh.path()), "").success();
-    let (fresh, checked_in) = (files(fresh.path()), files(&repository("crds")));
+    let (fresh, checked_in) = (files(fresh.path()), files(&repository("manifests/helm/crds")));
     assert_eq!(fresh.len(), 13);
     let stale = fresh.keys().chain(checked_in.keys()).find(|name| fresh.get(*name) != checked_in.get(*name));
-    assert_eq!(stale, None, "run `cargo run -- crds --output-dir crds`");
+    assert_eq!(stale, None, "run `make generate`");
+    assert!(files(&repository("crds")).keys().eq(fresh.keys()), "a link is missing: run `make generate`");
 }
 
 #[test]

@@ -61,3 +61,9 @@ fn without_these_values_the_chart_is_as_with_their_defaults() {
     let template = |values: &[&str]| run(tool("helm").args(["template", "manifests/helm"]).args(values), "").success();
     assert_eq!(template(&["--set=port=null,hostNetwork=null,openshift=null"]), template(&[]));
 }
+
+/// Flux drops them from a Git source, and would install the chart without what they lead to.
+#[test]
+fn the_manifests_need_no_symbolic_link() {
+    assert_eq!(run(tool("find").args(["manifests", "-type", "l"]), "").success(), "");
+}
