@@ -36,7 +36,7 @@ fn the_reference_page_is_current() {
 #[test]
 fn called_as_upstreams_binary_it_prints_them_and_its_version() {
     let operator = |argument| run(narthex().arg0("/bin/operator").arg(argument), "").success();
-    assert_eq!(operator("full-crds").matches("\nkind: CustomResourceDefinition\n").count(), 10);
+    assert_eq!(operator("full-crds").matches("\nkind: CustomResourceDefinition\n").count(), 12);
     assert_eq!(operator("--short-version").trim(), env!("CARGO_PKG_VERSION"));
 }
 

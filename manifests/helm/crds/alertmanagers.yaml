@@ -5103,7 +5103,7 @@ spec:
                 type: integer
                 format: int32
               shardStatuses:
-                description: The pods of each shard.
+                description: The pods of each shard. One whose number is `shards` or more is retained, or is handing its targets over.
                 type: array
                 items:
                   type: object

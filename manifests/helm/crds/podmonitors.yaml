@@ -37,6 +37,14 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Series
+      type: integer
+      jsonPath: .status.targets.series
+      priority: 1
+    - name: Churn
+      type: integer
+      jsonPath: .status.targets.churn
+      priority: 1
     schema:
       openAPIV3Schema:
         description: How to scrape a set of pods.
@@ -968,6 +976,14 @@ spec:
                         error:
                           description: The first error of a scrape.
                           type: string
+                        series:
+                          description: About how many series the targets have, over all shards. An agent does not tell.
+                          type: integer
+                          format: int64
+                        churn:
+                          description: About how many series were new in the last ten minutes.
+                          type: integer
+                          format: int64
                     rules:
                       description: What the workload evaluates for this object.
                       type: object
@@ -1198,6 +1214,14 @@ spec:
                   error:
                     description: The first error of a scrape.
                     type: string
+                  series:
+                    description: About how many series the targets have, over all shards. An agent does not tell.
+                    type: integer
+                    format: int64
+                  churn:
+                    description: About how many series were new in the last ten minutes.
+                    type: integer
+                    format: int64
               rules:
                 description: The rules in the workload where they fare worst.
                 type: object

@@ -3613,11 +3613,12 @@ spec:
                 type: object
                 properties:
                   mode:
-                    description: Address (the default) hashes each target's address. Topology keeps each shard and its targets in one zone.
+                    description: Address (the default) hashes each target's address. Topology keeps each shard and its targets in one zone. Namespace, which only narthex has, gives all of a namespace's scrape objects and rules to one shard.
                     type: string
                     enum:
                     - Address
                     - Topology
+                    - Namespace
                   topology:
                     description: The zones, for mode Topology.
                     type: object
@@ -3631,6 +3632,17 @@ spec:
                       externalLabelName:
                         description: The external label that holds the shard's zone. The default is zone; "" sets none.
                         type: string
+                  stableFrom:
+                    description: Set it to the present number of shards, and then leave it. Setting it moves no target. From then on, a change of `shards` moves only the targets that it must, and each stays on its old shard until the new one scrapes it. Only narthex has this field.
+                    type: integer
+                    format: int32
+                    minimum: 1
+                  spreadNamespaces:
+                    description: "Required in mode Namespace: the namespaces whose targets are still split by address, and whose rules run on every shard. List those that watch the whole cluster. Only narthex has this field."
+                    type: array
+                    items:
+                      type: string
+                    x-kubernetes-list-type: atomic
                 x-kubernetes-validations:
                 - rule: "!has(self.topology) || (has(self.mode) && self.mode == 'Topology')"
                   message: topology needs mode Topology
@@ -5855,7 +5867,7 @@ spec:
                 type: object
                 properties:
                   whenScaled:
-                    description: Delete (the default) removes its pods. Retain keeps them, scraping nothing, so that their data can be queried.
+                    description: Delete (the default) removes its pods. Retain keeps them, scraping nothing and sending no alerts, so that their data can be queried.
                     type: string
                     enum:
                     - Retain
@@ -7322,7 +7334,7 @@ spec:
                 type: integer
                 format: int32
               shardStatuses:
-                description: The pods of each shard.
+                description: The pods of each shard. One whose number is `shards` or more is retained, or is handing its targets over.
                 type: array
                 items:
                   type: object

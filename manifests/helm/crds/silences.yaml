@@ -234,6 +234,14 @@ spec:
                         error:
                           description: The first error of a scrape.
                           type: string
+                        series:
+                          description: About how many series the targets have, over all shards. An agent does not tell.
+                          type: integer
+                          format: int64
+                        churn:
+                          description: About how many series were new in the last ten minutes.
+                          type: integer
+                          format: int64
                     rules:
                       description: What the workload evaluates for this object.
                       type: object
@@ -464,6 +472,14 @@ spec:
                   error:
                     description: The first error of a scrape.
                     type: string
+                  series:
+                    description: About how many series the targets have, over all shards. An agent does not tell.
+                    type: integer
+                    format: int64
+                  churn:
+                    description: About how many series were new in the last ten minutes.
+                    type: integer
+                    format: int64
               rules:
                 description: The rules in the workload where they fare worst.
                 type: object
