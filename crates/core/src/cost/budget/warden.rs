@@ -11,9 +11,9 @@ use super::ledger::{Hold, Ledger, Overrun};
 use super::{Budget, Budgets, Monitor};
 use crate::policy::Mode;
 
-/// How long a namespace is over its budget before that is reported, and a monitor that has more than doubled is held.
+/// How long a namespace is over its budget before that is reported, and a monitor that has more than tripled is held.
 const OVER_FOR: Duration = Duration::from_secs(15);
-/// The same for one that has grown less. A rollout has old and new pods for a while, and so up to twice the series.
+/// The same for one that has grown less. A rollout has old and new pods for a while, and the new may have more series.
 const ROLLOUT_TIME: Duration = Duration::from_secs(5 * 60);
 /// How long something fits before that is believed.
 const FITS_FOR: Duration = Duration::from_secs(30);
@@ -188,7 +188,7 @@ impl Warden {
             overrun.blamed.extend(largest.filter(|_| overrun.blamed.is_empty()));
         }
         for hold in holds.into_iter().filter(|_| budget.mode == Mode::Enforce) {
-            let patience = if hold.after > 2 * hold.before { OVER_FOR } else { ROLLOUT_TIME };
+            let patience = if hold.after > 3 * hold.before { OVER_FOR } else { ROLLOUT_TIME };
             if self.timers.lasted(Fact::Grown(hold.monitor.clone(), budget.rule.clone()), now) >= patience {
                 self.ledger.holds.retain(|earlier| earlier.monitor != hold.monitor);
                 self.ledger.holds.push(hold);

@@ -185,6 +185,13 @@ fn other_modes_only_report_and_a_change_of_the_policy_needs_no_figures() {
 }
 
 #[test]
+fn a_rollout_to_a_slightly_larger_version_passes() {
+    let mut shop = Shop::new(Mode::Enforce, USUAL);
+    assert_eq!(shop.run(240, [&[100], &[600, 602], &[100]]), [""]);
+    assert_eq!(shop.run(600, [&[100], &[602], &[100]]), [""]);
+}
+
+#[test]
 fn a_larger_budget_releases() {
     let mut shop = held_shop();
     shop.budget.as_mut().unwrap().series = 5700;
