@@ -41,6 +41,9 @@ pub struct Hold {
     /// The monitor's series before it grew, and when it was held back.
     pub(super) before: u64,
     pub(super) after: u64,
+    /// How many it had when it was held back.
+    #[serde(default)]
+    pub(super) targets: usize,
     /// The most samples that a scrape of one of its targets may have.
     pub sample_limit: u64,
 }

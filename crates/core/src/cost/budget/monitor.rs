@@ -66,6 +66,10 @@ impl Monitor {
         &self.resource.id
     }
 
+    pub(super) fn targets(&self) -> usize {
+        self.scrapes.len()
+    }
+
     /// The least that it has, where scrapes above this limit fail.
     pub(super) fn series_under(&self, sample_limit: u64) -> u64 {
         let series = |scrape: &Scrape| match *scrape {

@@ -227,6 +227,7 @@ impl Warden {
                 budget: budget.series,
                 before: earlier.map_or(before, |earlier| earlier.before),
                 after,
+                targets: monitor.targets(),
                 sample_limit,
             });
         }
@@ -243,7 +244,8 @@ impl Warden {
             let Some(demand) = monitor.demand(has_acted) else { continue };
             let others: u64 = monitors.iter().filter(|it| it.id() != monitor.id()).map(|it| self.presumed(it)).sum();
             // Without a margin, a monitor that hovers about the budget would be held and released in turns.
-            let margin = if has_acted { 0 } else { budget.series / 10 };
+            // One that has fewer targets now, as after a slow rollout, would be left with a limit that was made for more.
+            let margin = if has_acted || monitor.targets() < hold.targets { 0 } else { budget.series / 10 };
             let fits = demand <= hold.before || others + demand + margin <= budget.series;
             if fits && self.timers.lasted(Fact::Fits(monitor.id().clone()), now) >= FITS_FOR {
                 self.ledger.holds.retain(|hold| hold.monitor != *monitor.id());

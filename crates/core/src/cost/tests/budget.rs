@@ -192,6 +192,13 @@ fn a_rollout_to_a_slightly_larger_version_passes() {
 }
 
 #[test]
+fn a_monitor_that_fits_after_a_slow_rollout_is_released_however_near_the_budget() {
+    let mut shop = Shop::new(Mode::Enforce, [&[250], &[600], &[100]]);
+    assert_eq!(shop.run(400, [&[250], &[600, 602], &[100]]), ["", "b"]);
+    assert_eq!(shop.run(900, [&[250], &[602], &[100]]), ["b", ""]);
+}
+
+#[test]
 fn a_larger_budget_releases() {
     let mut shop = held_shop();
     shop.budget.as_mut().unwrap().series = 5700;
