@@ -86,7 +86,8 @@ impl Monitor {
     }
 
     /// The series that it would have if it were released, where that is known. A target that is down may be the one
-    /// that had grown, so it counts as empty only where the caller `overlooks_failures`.
+    /// that had grown, so it counts as empty only where the caller `overlooks_failures`. So does a monitor with no
+    /// targets, which Prometheus may have yet to discover.
     pub(super) fn demand(&self, overlooks_failures: bool) -> Option<u64> {
         let own_limit = self.own_limit();
         let series = |scrape: &Scrape| match *scrape {
@@ -95,7 +96,7 @@ impl Monitor {
             Scrape::Failed => overlooks_failures.then_some(REPORT_SERIES),
             Scrape::Unknown => None,
         };
-        self.scrapes.iter().map(series).sum::<Option<u64>>().filter(|_| !self.scrapes.is_empty())
+        self.scrapes.iter().map(series).sum::<Option<u64>>().filter(|_| overlooks_failures || !self.scrapes.is_empty())
     }
 
     /// The limit for each target that keeps all of them within so many series. Zero would be no limit.

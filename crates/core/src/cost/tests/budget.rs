@@ -199,6 +199,15 @@ fn a_monitor_that_fits_after_a_slow_rollout_is_released_however_near_the_budget(
 }
 
 #[test]
+fn an_edit_releases_a_monitor_that_has_no_targets() {
+    let mut shop = held_shop();
+    let emptied: Sizes = [&[], &[600], &[100]];
+    assert_eq!(shop.run(120, emptied), ["a"]);
+    shop.generation += 1;
+    assert_eq!(shop.run(60, emptied), ["a", ""]);
+}
+
+#[test]
 fn a_larger_budget_releases() {
     let mut shop = held_shop();
     shop.budget.as_mut().unwrap().series = 5700;
