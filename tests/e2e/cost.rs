@@ -141,6 +141,10 @@ fn top_agrees_with_prometheus_and_only_a_monitor_that_explodes_is_held_back() {
     let monitors = "--resource=scrapeconfigs.monitoring.coreos.com";
     team.kubectl(&["create", "role", "tenant", "--verb=get,list", monitors]);
     team.kubectl(&["create", "rolebinding", "tenant", "--role=tenant", "--user=tenant"]);
+    // `top` fails for a user who may list nothing, and a new binding takes a moment to count.
+    eventually("the tenant may list", || {
+        team.try_kubectl(&["get", "scrapeconfigs.monitoring.coreos.com", "--as", "tenant"], "").code == Some(0)
+    });
     eventually("a tenant gets the figures of the statuses", || {
         let rows = top(&team, &["--as", "tenant"])["rows"].take();
         equal(
