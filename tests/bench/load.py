@@ -59,12 +59,21 @@ def unrelated_secret(number: int, where: str) -> Object:
     return manifest("v1", "Secret", where, f"unrelated-{number}", stringData={"blob": random.randbytes(5000).hex()})
 
 
-def monitors(count: int) -> Iterator[Object]:
+def override(number: int) -> Object:
+    spec = {"rules": [{"alert": "Errors1", "threshold": 10}]}
+    return manifest("narthex.io/v1alpha1", "AlertOverride", team(number), f"override-{number}", spec=spec)
+
+
+def web_users() -> Object:
+    return manifest("v1", "Secret", "bench", "web-users", stringData={"admin": "bench"})
+
+
+def monitors(count: int, **fields: Any) -> Iterator[Object]:
     """One Prometheus and its ServiceMonitors: twenty to a namespace, and every tenth with a Secret and five alerts."""
     yield namespace("bench")
     kinds = ("serviceMonitor", "rule")
     selectors: Object = {f"{kind}{suffix}": {} for kind in kinds for suffix in ("Selector", "NamespaceSelector")}
-    yield ours("Prometheus", "bench", "main", version="v3.5.3", **selectors)
+    yield ours("Prometheus", "bench", "main", version="v3.5.3", **selectors, **fields)
     for number in range(count):
         if number % 20 == 0:
             yield namespace(team(number))
@@ -76,6 +85,16 @@ def monitors(count: int) -> Iterator[Object]:
 
 
 def cluster(count: int) -> Iterator[Object]:
-    """As `monitors`, among half as many Secrets of 10 kB that nothing refers to."""
-    yield from monitors(count)
+    """As `monitors` with narthex's own fields set, among half as many Secrets of 10 kB that nothing refers to."""
+    yield from monitors(
+        count,
+        alertOverrideSelector={},
+        alertOverrideNamespaceSelector={},
+        narrowDiscovery=True,
+        podDisruptionBudget={},
+        shardingStrategy={"stableFrom": 1},
+        web={"basicAuthSecret": "web-users"},
+    )
+    yield web_users()
+    yield from map(override, range(0, count, 100))
     yield from (unrelated_secret(number, team(number)) for number in range(0, count, 2))

@@ -35,6 +35,7 @@ def monitors(binary: str, count: int) -> Figures:
         yield "Peak memory of the first run, MiB", operator.peak_memory_mib()
 
     kube.call("DELETE", "/api/v1/namespaces/bench/secrets")
+    kube.create(load.web_users())
     with Operator(binary) as operator:
         yield "Start to complete configuration, s", operator.seconds_until_config(JOB, count)
         operator.wait_until_quiet()
