@@ -105,6 +105,8 @@ impl Driver {
             let Some(inputs) = lookouts.complete(operator, inputs).await else { continue };
             let pods =
                 operator.pods_of(&inputs.workload).await.inspect_err(|error| debug!(%error, "cannot list the pods"));
+            let needs_password =
+                inputs.workload.users_secret().is_some() || pods.iter().flatten().any(|pod| pod.auth_file.is_some());
             let (fingerprints, controllers) = {
                 let live = operator.live();
                 (live.fingerprints(id), live.controllers(id))
@@ -129,6 +131,8 @@ impl Driver {
             *reconciler = Some(working);
 
             let Some(plan) = plan_of(&mut result) else { return Ok((inputs, result)) };
+            // A plan that ends at an error has not asked for it, and the pods that run still do.
+            plan.sources.extend(needs_password.then(|| Password::source(id)));
             let is_current = operator.references.record_use(id, std::mem::take(&mut plan.sources), &inputs.sources);
             if plan.unfetched.is_empty() {
                 operator.wake(Vec::from_iter((!is_current).then(|| id.clone())));
