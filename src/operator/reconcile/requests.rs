@@ -1,9 +1,10 @@
 //! Runs the core's reconciler on a thread of its own, and makes the requests that it asks for.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use narthex_api::{ApiError, Cause};
+use narthex_api::{ApiError, Cause, Collection};
+use narthex_core::config::{SourceId, SourceKind};
 use narthex_core::reconcile::{Cluster, Key, Request, Run};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
@@ -54,7 +55,7 @@ impl Cluster for Remote {
 
 /// Runs `work` as one of the workers. `None` if it has panicked.
 pub async fn serve<T: Send + 'static>(
-    operator: &Operator,
+    operator: &Arc<Operator>,
     work: impl FnOnce(&mut dyn Cluster) -> T + Send + 'static,
 ) -> Option<T> {
     let mut worker = operator.tasks.workers.acquire().await.ok();
@@ -80,12 +81,17 @@ pub async fn serve<T: Send + 'static>(
     outcome
 }
 
-async fn send(operator: &Operator, request: Request) -> Result<Value> {
+async fn send(operator: &Arc<Operator>, request: Request) -> Result<Value> {
     let api = if request.is_optional() { operator.api.optional() } else { operator.api.clone() };
     let Some((key, verb)) = request.change() else { return call(&api, request).await };
     let (key, is_deletion) = (key.clone(), matches!(request, Request::Delete { .. }));
     let answer = call(&api, request).await?;
     info!("{verb} {key}");
+    // Plans refer to the Secret with a server's password, which a selector may keep out of the watch.
+    if key.collection == Collection::SECRETS {
+        let source = SourceId::new(SourceKind::Secret, &key.namespace, &key.name);
+        operator.wake(operator.references.seen(&source, answer["metadata"]["resourceVersion"].as_str()));
+    }
     operator.live().expect(key, (!is_deletion).then_some(&answer));
     Ok(answer)
 }
