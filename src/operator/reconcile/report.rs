@@ -36,6 +36,10 @@ pub fn reconciled(
             .say_once(&format!("{id}: what runs in place of a change may be forgotten at a restart: {error}"));
     }
     let mut outcome = Outcome::of(workload.clone(), &reconciled);
+    // During a handover the spec does not tell which shards to ask.
+    if reconciled.plan_mut().is_none() {
+        outcome.serving_shards = before.and_then(|before| before.serving_shards);
+    }
     let unchanged = before.filter(|before| before.expected == outcome.expected);
     outcome.changed_at = unchanged.map_or(reconciled.has_written.then_some(changed_at), |before| before.changed_at);
     outcome.diagnostics.splice(
