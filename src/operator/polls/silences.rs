@@ -45,7 +45,7 @@ struct Refusal {
 /// Unlike the other questions it is also asked at each change, since an alert does not wait for its silence.
 pub(super) async fn keep(poller: &Poller<'_>) {
     let (mut outcomes, mut fleets) = (poller.outcomes.clone(), poller.fleets.clone());
-    let (mut question, mut polling) = (Silences::default(), Polling::urgent());
+    let (mut question, mut polling, mut reported) = (Silences::default(), Polling::urgent(), None);
     let mut wait = PERIOD;
     loop {
         tokio::select! {
@@ -54,6 +54,9 @@ pub(super) async fn keep(poller: &Poller<'_>) {
             () = sleep(std::mem::replace(&mut wait, PERIOD)) => {}
         }
         let Some((id, servers)) = poller.servers::<Silences>() else {
+            if let Some(id) = reported.take() {
+                Silences::report(poller, &id, Seen::NotYet);
+            }
             (question, polling) = (Silences::default(), Polling::urgent());
             continue;
         };
@@ -70,7 +73,7 @@ pub(super) async fn keep(poller: &Poller<'_>) {
         let result = async { question.ask(poller, &servers?).await }.await;
         question.is_idle &= !selects;
         if let Some(seen) = polling.conclude(result, started, Instant::now()).filter(|_| selects) {
-            Silences::report(poller, &id, seen);
+            Silences::report(poller, reported.insert(id), seen);
         }
         sleep(PAUSE).await;
     }
