@@ -22,6 +22,7 @@ const LONGEST_WAIT_UNDER_BUDGETS: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Targets {
     had_series: bool,
+    /// `None` for an agent, to which no budget applies.
     asked_at: Option<Instant>,
 }
 
@@ -50,7 +51,7 @@ impl Question for Targets {
     }
 
     async fn ask(&mut self, poller: &Poller<'_>, servers: &Servers) -> Result<Self::Answer, String> {
-        self.asked_at = Some(Instant::now());
+        self.asked_at = (servers.workload.kind() == Kind::Prometheus).then(Instant::now);
         let mut shards = servers.shards(&Directly).await?;
         let failure = shards.iter().find_map(|shard| shard.failure.clone());
         // One query that fails must not take the series out of every status.
