@@ -1,8 +1,11 @@
 //! The series about what objects cost. There is at most one of each for an object and a workload, and none for a target.
 
+use std::collections::BTreeMap;
+
 use super::objects::{Labels, State, Targets, known, monitor, rule, under};
 
-pub type Gauge = (&'static str, &'static str, Vec<(Labels, f64)>);
+/// A map, since workloads of two kinds may have the same name, and so the same labels.
+pub type Gauge = (&'static str, &'static str, BTreeMap<Labels, f64>);
 
 pub fn gauges(state: &State) -> [Gauge; 6] {
     let of_monitors = |value: fn(&Targets) -> Option<f64>| {
@@ -10,12 +13,12 @@ pub fn gauges(state: &State) -> [Gauge; 6] {
         all.filter_map(|(workload, one)| Some((monitor(workload, &one.id, &[]), value(one)?))).collect()
     };
     let rule_time = known(&state.rules).map(|(workload, one)| (rule(workload, &one.id, &[]), one.seconds));
-    let mut budgets = Vec::new();
+    let mut budgets = BTreeMap::new();
     for (workload, all) in &state.budgets {
         for (namespace, budget) in all.iter().flat_map(|(namespace, own)| own.iter().map(move |it| (namespace, it))) {
             let mode = format!("{:?}", budget.mode).to_lowercase();
             let labels = [("monitor_namespace", &**namespace), ("rule", &budget.rule), ("mode", &mode)];
-            budgets.push((under(workload, &[&labels]), budget.series as f64));
+            budgets.insert(under(workload, &[&labels]), budget.series as f64);
         }
     }
     [

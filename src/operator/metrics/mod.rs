@@ -317,4 +317,14 @@ mod tests {
         workloads.iter().for_each(|id| metrics.set_workload(id, None));
         assert!(!metrics.encode().contains("name=\"bad\""));
     }
+
+    #[test]
+    fn workloads_of_two_kinds_with_one_name_repeat_no_series() {
+        let (metrics, id) = (Metrics::default(), ObjectId::new(Kind::PrometheusRule, "team", "shop"));
+        let rules = Rules { id, healthy: 1, failing: 0, total: 1, firing: 0, seconds: 0.5 };
+        for kind in [Kind::Prometheus, Kind::ThanosRuler] {
+            metrics.set_rules(&ObjectId::new(kind, "monitoring", "main"), Seen::Known(vec![rules.clone()]));
+        }
+        assert_eq!(metrics.encode().matches("narthex_rules_evaluation_seconds{").count(), 1);
+    }
 }
