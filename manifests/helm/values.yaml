@@ -1,4 +1,4 @@
-# `make image` builds this image. Push it to a registry of yours, and name it here.
+# `make dist` builds the image. Push it to a registry of yours, and name it here.
 image:
   repository: narthex
   tag: dev

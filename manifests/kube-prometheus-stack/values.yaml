@@ -16,7 +16,8 @@ prometheusOperator:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
 
 # What the chart's ClusterRole lacks. The operator works without it, but changes then take a minute to arrive, deleted
-# Services come back late, volume claims are not expanded, and Silences and AlertOverrides do nothing.
+# Services come back late, volume claims are not expanded, and Silences, AlertOverrides, podDisruptionBudget and
+# narrowDiscovery do nothing.
 # This list replaces any extraManifests of your own.
 extraManifests:
   - apiVersion: rbac.authorization.k8s.io/v1
