@@ -20,7 +20,7 @@ use crate::operator::Operator;
 const SLOW_REQUEST: Duration = Duration::from_secs(1);
 
 /// Reconciles have threads of their own, which stay. The allocator keeps memory for each thread that has ever planned,
-/// so on threads that all blocking work shares, the operator grew by half.
+/// so on threads that all blocking work shares, the operator would be half as large again.
 static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
     let threads = Builder::new_current_thread().thread_keep_alive(Duration::from_secs(24 * 3600)).build();
     threads.expect("a runtime without drivers asks nothing of the system")
