@@ -8,10 +8,17 @@ use super::stage::Stage;
 use crate::cost::budget::Ledger;
 use crate::cost::tests::ledger_with_a_hold;
 
+fn stage() -> Stage {
+    Stage::new(Kind::Prometheus, json!({"probeSelector": {}, "probeNamespaceSelector": {}}))
+}
+
+fn probe(interval: &str) -> Value {
+    json!({"prober": {"url": "a:1"}, "interval": interval, "targets": {"staticConfig": {"static": ["b"]}}})
+}
+
 #[test]
 fn a_hold_changes_one_limit_and_outlasts_restarts_and_edits() {
-    let probe = |interval| json!({"prober": {"url": "a:1"}, "interval": interval, "targets": {"staticConfig": {"static": ["b"]}}});
-    let mut stage = Stage::new(Kind::Prometheus, json!({"probeSelector": {}, "probeNamespaceSelector": {}}));
+    let mut stage = stage();
     ["a", "b"].into_iter().for_each(|name| stage.apply(Kind::Probe, "shop", name, probe("1m")));
     let free = stage.jobs();
     let mut held = free.clone();
@@ -33,4 +40,17 @@ fn a_hold_changes_one_limit_and_outlasts_restarts_and_edits() {
     stage.apply(Kind::Probe, "shop", "a", probe("1m"));
     stage.ledger = Some(Ledger::default());
     assert_eq!(stage.jobs(), free);
+}
+
+#[test]
+fn a_hold_leaves_a_number_with_an_exponent_a_number() {
+    let mut spec = probe("1m");
+    spec["nativeHistogramMinBucketFactor"] = "1e-6".into();
+    let mut stage = stage();
+    stage.apply(Kind::Probe, "shop", "a", spec);
+    stage.ledger = Some(ledger_with_a_hold());
+    let (plan, _) = stage.reconcile();
+    let jobs = plan.fragments[0].jobs();
+    assert!(jobs.contains("  sample_limit: 295\n"), "{jobs}");
+    assert!(jobs.contains("  native_histogram_min_bucket_factor: 1.0e-6\n"), "{jobs}");
 }
