@@ -17,7 +17,7 @@ use narthex_syntax::yaml;
 
 use super::Running;
 use super::budget;
-use super::fragment::{Fragment, RenderSettings, Verdict, Versions, job_list};
+use super::fragment::{Fragment, RenderSettings, Verdict, Versions};
 use super::history::{History, KeptSince};
 use super::pool::FragmentCache;
 use super::revision::{Content, Owner, Revision, is_same};
@@ -91,7 +91,9 @@ impl<'a> Chooser<'a> {
         if !entry.wanted.is_accepted()
             && let Some(last_good) = self.last_good(&entry.owner, is_unread)
         {
-            entry.chosen = self.fall_back(&entry, Verdict::Rejected, None, Some(last_good)).into();
+            // Whether it is held back is for the ledger to say, and not for what was published.
+            let last_good = budget::released(last_good).unwrap_or_else(|| last_good.clone());
+            entry.chosen = self.fall_back(&entry, Verdict::Rejected, None, Some(&last_good)).into();
         }
         if let Some(hold) = self.fallbacks.history.journal.ledger.hold_on(&entry.wanted.resource)
             && let Some(held) = budget::held_back(&entry.chosen, hold)
@@ -272,13 +274,15 @@ fn fit_content(entry: &Entry, content: &Content, settings: &RenderSettings, scop
     let resource = &entry.wanted.resource;
     Ok(match (content, settings) {
         (Content::Jobs(jobs), RenderSettings::Scrape(settings)) => {
-            let jobs = parse_published(&jobs.text(), scope)?;
-            job_list(match &entry.owner {
+            let text = jobs.text();
+            let jobs = parse_published(&text, scope)?;
+            let fitted = match &entry.owner {
                 Owner::Object(id) => scrape::kept::jobs(items(&jobs), id, settings, scope)?,
                 Owner::AdditionalJobs | Owner::Workload | Owner::LogFiles => {
                     scrape::kept::additional(items(&jobs), settings, scope)
                 }
-            })
+            };
+            budget::with_note(fitted, budget::note_in(&text))
         }
         (Content::RuleFiles(files), RenderSettings::Rules(settings)) => {
             // By length first, so that each file keeps its number.

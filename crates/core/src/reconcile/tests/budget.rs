@@ -54,3 +54,22 @@ fn a_hold_leaves_a_number_with_an_exponent_a_number() {
     assert!(jobs.contains("  sample_limit: 295\n"), "{jobs}");
     assert!(jobs.contains("  native_histogram_min_bucket_factor: 1.0e-6\n"), "{jobs}");
 }
+
+#[test]
+fn a_release_frees_the_last_good_revision_of_a_rejected_monitor() {
+    for own_limit in [None, Some(900)] {
+        let (mut stage, mut spec) = (stage(), probe("1m"));
+        if let Some(limit) = own_limit {
+            spec["sampleLimit"] = json!(limit);
+        }
+        stage.apply(Kind::Probe, "shop", "a", spec);
+        let free = stage.jobs();
+        stage.ledger = Some(ledger_with_a_hold());
+        assert_eq!(stage.jobs()[0]["sample_limit"], 295);
+        stage.apply(Kind::Probe, "shop", "a", probe("soon"));
+        assert_eq!(stage.jobs()[0]["sample_limit"], 295);
+
+        stage.ledger = Some(Ledger::default());
+        assert_eq!(stage.jobs(), free);
+    }
+}
