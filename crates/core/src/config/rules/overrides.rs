@@ -310,9 +310,11 @@ impl Editor<'_> {
         if let Some(wait) = &entry.pending_for {
             rule["for"] = json!(wait);
         }
-        // An empty label stays: to Prometheus it removes the group's and the series' label too.
-        for (name, value) in &entry.labels {
-            rule["labels"][name] = json!(value);
+        if !entry.labels.is_empty() {
+            // An empty label stays: to Prometheus it removes the group's and the series' label too.
+            let mut labels = string_map(&rule["labels"]);
+            labels.extend(entry.labels.clone());
+            rule["labels"] = json!(labels);
         }
         if !entry.annotations.is_empty() {
             let mut annotations = string_map(&rule["annotations"]);

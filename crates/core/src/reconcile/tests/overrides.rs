@@ -106,6 +106,17 @@ fn an_override_that_is_invalid_or_does_not_fit_costs_no_rule() {
 }
 
 #[test]
+fn a_rule_that_does_not_decode_is_rejected_with_an_override_too() {
+    let mut stage = stage(json!({}));
+    let rule = json!({"alert": "Down", "expr": "up == 0", "labels": ["a"]});
+    stage.apply(Kind::PrometheusRule, "shop", "shop", json!({"groups": [{"name": "a", "rules": [rule]}]}));
+    set(&mut stage, "shop", "a", json!([{"alert": "Down", "labels": {"b": "c"}}]));
+    let (plan, _) = stage.reconcile();
+    assert!(plan.fragments[0].is_accepted() && !plan.fragments[1].runs());
+    assert_eq!(findings(&plan), ["shop/a NoEffect spec.rules[0]"]);
+}
+
+#[test]
 fn an_override_escapes_no_enforced_label() {
     let mut stage = stage(json!({"enforcedNamespaceLabel": "tenant"}));
     let query = json!({"a": r#"{{ query "up" }}"#});
