@@ -39,11 +39,6 @@ impl Collection {
         Self { group: kind.group(), version: kind.version(), kind: kind.name(), plural: kind.plural() }
     }
 
-    pub fn of_generated(kind: &str) -> Self {
-        let others = [Self::CONFIG_MAPS, Self::SERVICES, Self::STATEFUL_SETS, Self::DAEMON_SETS];
-        others.into_iter().find(|collection| collection.kind == kind).unwrap_or(Self::SECRETS)
-    }
-
     /// An empty namespace stands for all.
     pub fn url(self, namespace: &str) -> String {
         let Self { group, version, plural, .. } = self;
