@@ -1,8 +1,8 @@
 //! The objects known, and who selects whom.
 //!
-//! Workloads select monitors, rules and AlertmanagerConfigs by their labels and by those of their namespace; all of
-//! them refer to Secrets and ConfigMaps. Each change returns the workloads whose plan it may alter, and none when
-//! nothing really changed.
+//! Workloads select the objects of the other kinds by their labels and by those of their namespace. Both may refer to
+//! Secrets and ConfigMaps. Each change returns the workloads whose plan it may alter, and none when nothing really
+//! changed.
 
 mod admit;
 mod selection;

@@ -1,4 +1,4 @@
-//! The status of monitors, rules and AlertmanagerConfigs: who takes them, and why not.
+//! The status of the objects that workloads select: who takes them, and why not.
 //!
 //! Several operators may write to one status. Each changes only its own bindings and its own near miss, and all derive
 //! the columns from the whole in the same way, so they agree.
