@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use futures::{StreamExt, stream};
 use narthex_api::{Collection, Kind, ObjectId};
-use narthex_core::hand_back::{extension_in_use, is_split, remaining_status};
+use narthex_core::hand_back::{extensions_in_use, is_split, remaining_status};
 use narthex_core::workload::names;
 use narthex_syntax::json::{name, namespace};
 use serde_json::{Value, json};
@@ -120,7 +120,7 @@ async fn clean_kind(api: &Api, kind: Kind, within: &str, dry_run: bool, tally: &
 /// Returns whether its status had something to remove, and what keeps upstream from running it as it runs now.
 async fn clean(api: &Api, id: &ObjectId, object: Value, dry_run: bool) -> client::Result<(bool, Vec<String>)> {
     let ignored = |field| format!("{field}: prometheus-operator ignores this field; rewrite it");
-    let mut obstacles = Vec::from_iter(extension_in_use(id.kind, &object["spec"]).map(ignored));
+    let mut obstacles = Vec::from_iter(extensions_in_use(id.kind, &object["spec"]).into_iter().map(ignored));
     let is_cleaned = match dry_run {
         true => remaining_status(id.kind, &object["status"]).is_some(),
         false => clean_status(api, id, object).await?,

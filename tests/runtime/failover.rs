@@ -38,7 +38,7 @@ fn deliver(namespace: &Namespace, title: &str) {
     eventually("the change arrives", || has_arrived(namespace, title));
 }
 
-/// For `docs/operations.md`: how long after a signal the audit log has the successor writing the change.
+/// For `docs/testing.md`: how long after a signal the audit log has the successor writing the change.
 fn print_delay(signal: &str, since: Timestamp, successor: &Operator) {
     let is_it = |write: &Request| write.resource == "statefulsets";
     let write = eventually("the successor wrote it", || successor.writes().into_iter().rfind(is_it));

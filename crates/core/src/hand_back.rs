@@ -16,48 +16,37 @@ pub fn remaining_status(kind: Kind, status: &Value) -> Option<Value> {
     let mut remaining =
         if kind.is_workload() { without(status, &["objects", "observedGeneration"]) } else { json!({}) };
     if let Some(Value::Array(conditions)) = remaining.get_mut("conditions") {
-        use ConditionType::{AlertmanagerLive, ConfigLoaded, PolicyCompliant, Ready, Reconciling, Stalled};
-        let ours =
-            [ConfigLoaded, PolicyCompliant, AlertmanagerLive, Ready, Reconciling, Stalled].map(ConditionType::text);
-        conditions.retain(|condition| !ours.iter().any(|kind| kind == text(&condition["type"])));
+        use ConditionType::*;
+        let ours = [ConfigLoaded, PolicyCompliant, AlertmanagerLive, RemoteWriteKeepingUp, Ready, Reconciling, Stalled];
+        conditions.retain(|condition| !ours.iter().any(|kind| kind.text() == text(&condition["type"])));
     }
     (remaining != *status).then_some(remaining)
 }
 
-/// A field that only narthex's CRDs have, where it has an effect.
-pub fn extension_in_use(kind: Kind, spec: &Value) -> Option<&'static str> {
-    let is_shared = |receiver: &Value| receiver["shared"].is_string();
-    match kind {
-        Kind::Alertmanager if spec["silenceSelector"].is_object() => Some("spec.silenceSelector"),
-        Kind::Prometheus | Kind::ThanosRuler if spec["alertOverrideSelector"].is_object() => {
-            Some("spec.alertOverrideSelector")
-        }
-        _ if spec["web"]["basicAuthSecret"].is_string() => Some("spec.web.basicAuthSecret"),
-        _ if spec["podDisruptionBudget"].is_object() => Some("spec.podDisruptionBudget"),
-        Kind::Alertmanager if spec["tenantRouting"].is_object() => Some("spec.tenantRouting"),
-        Kind::AlertmanagerConfig if items(&spec["receivers"]).iter().any(is_shared) => Some("spec.receivers[].shared"),
-        Kind::ServiceMonitor if !items(&spec["metricRelabelings"]).is_empty() => Some("spec.metricRelabelings"),
-        Kind::Alertmanager if spec["cluster"]["peerTimeout"].is_string() && spec["clusterPeerTimeout"].is_null() => {
-            Some("spec.cluster.peerTimeout")
-        }
-        Kind::Prometheus | Kind::PrometheusAgent if spec["narrowDiscovery"] == true => Some("spec.narrowDiscovery"),
-        Kind::Prometheus | Kind::PrometheusAgent if spec["shardingStrategy"]["mode"] == "Namespace" => {
-            Some("spec.shardingStrategy.mode")
-        }
-        // At that number of shards, upstream puts each target where it is.
-        Kind::Prometheus | Kind::PrometheusAgent
-            if spec["shardingStrategy"]["stableFrom"]
-                .as_i64()
-                .is_some_and(|base| base != spec["shards"].as_i64().unwrap_or(1)) =>
-        {
-            Some("spec.shardingStrategy.stableFrom")
-        }
-        Kind::Prometheus | Kind::PrometheusAgent => {
-            let is_limited = |class: &Value| class["credentialNamespaces"].is_array();
-            items(&spec["scrapeClasses"]).iter().any(is_limited).then_some("spec.scrapeClasses[].credentialNamespaces")
-        }
-        _ => None,
-    }
+/// The fields that only narthex's CRDs have, where they have an effect.
+pub fn extensions_in_use(kind: Kind, spec: &Value) -> Vec<&'static str> {
+    let has = |list: &str, holds: fn(&Value) -> bool| items(&spec[list]).iter().any(holds);
+    let strategy = &spec["shardingStrategy"];
+    // At that number of shards, upstream puts each target where it is.
+    let moves_targets = strategy["stableFrom"].as_i64().is_some_and(|it| it != spec["shards"].as_i64().unwrap_or(1));
+    let fields = [
+        ("spec.web.basicAuthSecret", spec["web"]["basicAuthSecret"].is_string()),
+        ("spec.silenceSelector", spec["silenceSelector"].is_object()),
+        ("spec.alertOverrideSelector", spec["alertOverrideSelector"].is_object()),
+        ("spec.podDisruptionBudget", spec["podDisruptionBudget"].is_object()),
+        ("spec.tenantRouting", spec["tenantRouting"].is_object()),
+        ("spec.receivers[].shared", has("receivers", |receiver| receiver["shared"].is_string())),
+        ("spec.metricRelabelings", kind == Kind::ServiceMonitor && has("metricRelabelings", |_| true)),
+        (
+            "spec.cluster.peerTimeout",
+            spec["cluster"]["peerTimeout"].is_string() && spec["clusterPeerTimeout"].is_null(),
+        ),
+        ("spec.narrowDiscovery", spec["narrowDiscovery"] == true),
+        ("spec.shardingStrategy.mode", strategy["mode"] == "Namespace"),
+        ("spec.shardingStrategy.stableFrom", moves_targets),
+        ("spec.scrapeClasses[].credentialNamespaces", has("scrapeClasses", |it| it["credentialNamespaces"].is_array())),
+    ];
+    fields.into_iter().filter_map(|(field, is_in_use)| is_in_use.then_some(field)).collect()
 }
 
 /// Whether a configuration Secret only lists its parts.
@@ -71,15 +60,15 @@ mod tests {
 
     #[test]
     fn credentials_that_upstream_would_give_to_everyone_are_in_the_way() {
-        for (class, is_in_the_way) in [(json!({"credentialNamespaces": []}), true), (json!({"name": "a"}), false)] {
-            assert_eq!(extension_in_use(Kind::Prometheus, &json!({"scrapeClasses": [class]})).is_some(), is_in_the_way);
+        for (class, count) in [(json!({"credentialNamespaces": []}), 1), (json!({"name": "a"}), 0)] {
+            assert_eq!(extensions_in_use(Kind::Prometheus, &json!({"scrapeClasses": [class]})).len(), count);
         }
     }
 
     #[test]
     fn a_prometheus_that_is_sized_for_narrow_discovery_is_in_the_way() {
-        let field = |is_on: bool| extension_in_use(Kind::Prometheus, &json!({"narrowDiscovery": is_on}));
-        assert_eq!([field(true), field(false)], [Some("spec.narrowDiscovery"), None]);
+        let field = |is_on: bool| extensions_in_use(Kind::Prometheus, &json!({"narrowDiscovery": is_on}));
+        assert_eq!([field(true), field(false)], [vec!["spec.narrowDiscovery"], vec![]]);
     }
 
     #[test]
@@ -90,7 +79,7 @@ mod tests {
             (Kind::Alertmanager, json!({"tenantRouting": {"routesMayEnd": true}})),
             (Kind::AlertmanagerConfig, json!({"receivers": [{"name": "a", "shared": "b"}]})),
         ] {
-            assert!(extension_in_use(kind, &spec).is_some(), "{spec}");
+            assert_eq!(extensions_in_use(kind, &spec).len(), 1, "{spec}");
         }
     }
 
@@ -101,14 +90,21 @@ mod tests {
             (json!({"stableFrom": 2}), Some("spec.shardingStrategy.stableFrom")),
             (json!({"mode": "Namespace"}), Some("spec.shardingStrategy.mode")),
         ] {
-            assert_eq!(extension_in_use(Kind::Prometheus, &json!({"shards": 3, "shardingStrategy": strategy})), field);
+            let spec = json!({"shards": 3, "shardingStrategy": strategy});
+            assert_eq!(extensions_in_use(Kind::Prometheus, &spec), Vec::from_iter(field));
         }
+    }
+
+    #[test]
+    fn one_extension_hides_no_other() {
+        let spec = json!({"silenceSelector": {}, "web": {"basicAuthSecret": "users"}});
+        assert_eq!(extensions_in_use(Kind::Alertmanager, &spec), ["spec.web.basicAuthSecret", "spec.silenceSelector"]);
     }
 
     #[test]
     fn what_upstream_or_others_keep_up_to_date_stays() {
         let conditions = |kinds: &[&str]| Value::from_iter(kinds.iter().map(|kind| json!({"type": kind})));
-        let all = conditions(&["Available", "ConfigLoaded", "Reconciled", "PolicyCompliant", "Stalled", "Theirs"]);
+        let all = conditions(&["Available", "ConfigLoaded", "Reconciled", "RemoteWriteKeepingUp", "Stalled", "Theirs"]);
         let status = json!({"replicas": 1, "observedGeneration": 1, "objects": {"accepted": 1}, "conditions": all});
         let remaining = remaining_status(Kind::Alertmanager, &status).unwrap();
         assert_eq!(remaining, json!({"replicas": 1, "conditions": conditions(&["Available", "Reconciled", "Theirs"])}));

@@ -35,8 +35,12 @@ pub(super) fn held_back(fragment: &Fragment, hold: &Hold) -> Option<Fragment> {
     Some(held)
 }
 
-/// The revision as it was before [`held_back`]. `None` where it is not held.
-pub(super) fn released(revision: &Revision) -> Option<Arc<Revision>> {
+/// The revision as it was before any hold. Whether it is held now is for the ledger to say.
+pub(super) fn released(revision: &Arc<Revision>) -> Arc<Revision> {
+    without_hold(revision).map_or_else(|| revision.clone(), Arc::new)
+}
+
+fn without_hold(revision: &Revision) -> Option<Revision> {
     let text = revision.text();
     let limits: Vec<Value> = serde_json::from_str(note_in(&text)?).ok()?;
     let mut jobs = read_jobs(&text)?;
@@ -48,7 +52,7 @@ pub(super) fn released(revision: &Revision) -> Option<Arc<Revision>> {
             job.insert("sample_limit".into(), limit);
         }
     }
-    Some(Arc::new(Revision::new(job_list(jobs), revision.assets.clone(), revision.origin.clone())))
+    Some(Revision::new(job_list(jobs), revision.assets.clone(), revision.origin.clone()))
 }
 
 /// What the comment after held jobs says.
@@ -63,8 +67,6 @@ pub(super) fn with_note(jobs: Vec<Value>, note: Option<&str>) -> Content {
     Content::Jobs(format!("{text}{NOTE}{note}\n").as_str().into())
 }
 
-/// Not as a configuration, in which a number such as `1.0e-6` would become text, and Prometheus would refuse the job.
 fn read_jobs(text: &str) -> Option<Vec<Value>> {
-    let list = yaml::documents(text).next().transpose().ok()?.map(|it| it.value).unwrap_or_default();
-    Some(items(&list).to_vec())
+    Some(items(&yaml::parse_generated(text).ok()?).to_vec())
 }

@@ -91,17 +91,18 @@ impl<'a> Chooser<'a> {
         if !entry.wanted.is_accepted()
             && let Some(last_good) = self.last_good(&entry.owner, is_unread)
         {
-            // Whether it is held back is for the ledger to say, and not for what was published.
-            let last_good = budget::released(last_good).unwrap_or_else(|| last_good.clone());
-            entry.chosen = self.fall_back(&entry, Verdict::Rejected, None, Some(&last_good)).into();
+            entry.chosen = self.fall_back(&entry, Verdict::Rejected, None, Some(&budget::released(last_good))).into();
         }
-        if let Some(hold) = self.fallbacks.history.journal.ledger.hold_on(&entry.wanted.resource)
-            && let Some(held) = budget::held_back(&entry.chosen, hold)
-        {
+        if let Some(held) = self.under_hold(&entry.chosen) {
             entry.chosen = held.into();
         }
         self.heed_server(&mut entry);
         entry
+    }
+
+    /// `None` unless a budget holds it back.
+    fn under_hold(&self, fragment: &Fragment) -> Option<Fragment> {
+        budget::held_back(fragment, self.fallbacks.history.journal.ledger.hold_on(&fragment.resource)?)
     }
 
     /// Renders a rejected object again, if its published revision already does what only new objects may not.
@@ -172,7 +173,13 @@ impl<'a> Chooser<'a> {
             if entry.wanted.is_accepted() { (verdict, Some(reason)) } else { (Verdict::Rejected, None) };
         let is_refused = |loaded: &&Arc<Revision>| refusal.is_some_and(|refusal| refusal.digest == loaded.digest);
         let loaded = history.last_loaded(&entry.owner).filter(|loaded| !is_refused(loaded));
-        let mut backed_out = self.fall_back(entry, verdict, reason, loaded);
+        // A search needs the very jobs that last loaded. After it, they follow the budget as any others do.
+        let mut backed_out = if is_held {
+            self.fall_back(entry, verdict, reason, loaded)
+        } else {
+            let free = self.fall_back(entry, verdict, reason, loaded.map(budget::released).as_ref());
+            self.under_hold(&free).unwrap_or(free)
+        };
         // When it is offered once more, it stays rejected until the server has loaded it.
         if refusal.is_some_and(|refusal| refusal.is_due(now)) && !is_held {
             backed_out.revision = Some(revision);
@@ -251,8 +258,7 @@ impl<'a> Chooser<'a> {
     /// Earlier connections must not go on dropping the alerts of a shard that has targets again.
     fn for_idle_shards(&self, earlier: &Arc<Revision>) -> Arc<Revision> {
         let Content::Connections(text) = &earlier.content else { return earlier.clone() };
-        // Not as a configuration, in which a fraction would become text.
-        let mut sections = yaml::documents(text).next().and_then(|it| Some(it.ok()?.value)).unwrap_or_default();
+        let mut sections = yaml::parse_generated(text).unwrap_or_default();
         if !idle::drop_alerts(&mut sections, self.idle.clone()) {
             return earlier.clone();
         }
@@ -305,7 +311,7 @@ fn fit_content(entry: &Entry, content: &Content, settings: &RenderSettings, scop
 }
 
 pub(super) fn parse_published(text: &str, scope: &Scope) -> Result<serde_json::Value> {
-    yaml::parse_config(text).map_err(|_| scope.error(Code::InvalidYaml, "", "the published revision is not YAML"))
+    yaml::parse_generated(text).map_err(|_| scope.error(Code::InvalidYaml, "", "the published revision is not YAML"))
 }
 
 fn what_runs(entry: &Entry, earlier: &Revision, verdict: Verdict, deadline: Option<Timestamp>) -> Diagnostic {

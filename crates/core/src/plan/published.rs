@@ -85,8 +85,7 @@ fn read_section(compressed: &[u8], name: &str) -> Option<Value> {
     let lines = BufReader::new(MultiGzDecoder::new(compressed)).lines().map_while(Result::ok);
     let after = lines.skip_while(|line| line.strip_suffix(':') != Some(name)).skip(1);
     let text: String = after.take_while(|line| line.starts_with(' ')).map(|line| line + "\n").collect();
-    // Not as a configuration, in which a percentage that is spelt `80.0` would become text.
-    Some(yaml::documents(&text).next().transpose().ok()?.map(|it| it.value).unwrap_or_default())
+    yaml::parse_generated(&text).ok()
 }
 
 struct Reader<'a> {

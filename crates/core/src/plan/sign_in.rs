@@ -47,13 +47,10 @@ pub fn to_alertmanagers(
                 continue;
             }
             // After the field is removed, the Secret stays for as long as a pod still asks.
-            if !is_protected && inputs.sources.password(id).is_none() {
-                continue;
-            }
             let Some(password) = Password::of(id, scope) else {
                 // Going on without it would lose alerts, where the last connections still work.
                 let source = Password::source(id);
-                let why = inputs.sources.unreadable(&source);
+                let why = inputs.sources.unreadable(&source).filter(|_| is_protected);
                 why.map_or(Ok(()), |why| Err(scope.unreadable("alerting", source.kind, &source.name, why)))?;
                 continue;
             };

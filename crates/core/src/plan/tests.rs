@@ -331,3 +331,36 @@ fn a_shard_that_leaves_keeps_its_disruption_budget_until_it_has_handed_over() {
         assert_eq!(objects.iter().filter(|it| it.role == Role::Budget).count(), expected, "{counts:?}");
     }
 }
+
+#[test]
+fn what_runs_in_place_of_a_refused_edit_follows_the_budget() {
+    let probe = |interval: &str| {
+        let spec =
+            json!({"prober": {"url": "a:1"}, "interval": interval, "targets": {"staticConfig": {"static": ["b"]}}});
+        let mut probe = object(Kind::Probe, "shop", "a", json!({}), spec);
+        probe["metadata"]["uid"] = "uid-a".into();
+        probe
+    };
+    let revision_of = |interval: &str, history: &History| {
+        let server = object(Kind::Prometheus, "shop", "main", json!({}), json!({"probeSelector": {}}));
+        let index = index_of([server, probe(interval)]);
+        let inputs = index.inputs(&ObjectId::new(Kind::Prometheus, "shop", "main")).unwrap().unwrap();
+        let stored = StoredFiles::default();
+        let plan = planner().plan(&inputs, Some(&Running::nothing(&inputs.workload, &stored, history)));
+        plan.fragments[0].revision.clone().unwrap()
+    };
+    let history_with = |is_held: bool| {
+        let ledger = if is_held { crate::cost::tests::ledger_with_a_hold() } else { Default::default() };
+        History { journal: Journal { ledger, ..Journal::default() }, ..History::default() }
+    };
+    let owner = Owner::Object(ObjectId::new(Kind::Probe, "shop", "a"));
+    for (was_held, is_held) in [(false, true), (true, false), (true, true)] {
+        let mut history = history_with(is_held);
+        let (expected, digest) = (revision_of("1m", &history), revision_of("2m", &history).digest);
+        assert_eq!(expected.text().contains("sample_limit: 295"), is_held);
+        history.published.insert(owner.clone(), revision_of("1m", &history_with(was_held)));
+        let refusal = Refusal { digest, words: String::new(), pod_revision: String::new(), retries: 0, retry_at: None };
+        history.journal.refused.insert(owner.clone(), refusal);
+        assert_eq!(revision_of("2m", &history).text(), expected.text());
+    }
+}

@@ -8,7 +8,7 @@ mod scalar;
 use std::fmt;
 
 pub use locate::Outline;
-pub use read::{Error, documents, parse_config, parse_config_with_text, repeats_keys};
+pub use read::{Error, documents, parse_config, parse_config_with_text, parse_generated, repeats_keys};
 pub use scalar::{is_null_even_in_quotes, resolve as resolve_scalar};
 use serde_json::Value;
 
@@ -100,6 +100,14 @@ mod tests {
     fn a_configuration_keeps_the_spelling_of_number_like_text() {
         let value = parse_config("password: 012345\nversion: 1.10\nport: 25\nratio: 0.5\ntls: no").unwrap();
         assert_eq!(value, json!({"password": "012345", "version": "1.10", "port": 25, "ratio": 0.5, "tls": false}));
+    }
+
+    #[test]
+    fn a_number_that_we_write_is_read_back_as_a_number() {
+        let numbers = json!([1e-6, 1.5e-9, 0.001, 1.1, 1e30, -2.5e-7]);
+        assert_eq!(parse_config(&to_string(&numbers)).unwrap(), numbers);
+        assert_eq!(parse_config("password: 1e-6").unwrap(), json!({"password": "1e-6"}));
+        assert_eq!(parse_generated("[1e-06, 80.0, '012']").unwrap(), json!([1e-6, 80, "012"]));
     }
 
     #[test]

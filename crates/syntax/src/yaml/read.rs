@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::{go_dialect, scalar};
@@ -38,6 +38,11 @@ pub fn documents(text: &str) -> Box<dyn Iterator<Item = Result<Document, Error>>
     }
     let mut reader = Some(Reader::new(text, false));
     Box::new(std::iter::from_fn(move || reader.as_mut()?.document().inspect_err(|_| reader = None).transpose()))
+}
+
+/// Reads what a program has written, which quotes every string that could be taken for a number.
+pub fn parse_generated(text: &str) -> Result<Value, Error> {
+    Ok(documents(text).next().transpose()?.map_or(Value::Null, |document| document.value))
 }
 
 /// Reads a configuration file that is passed on. Its owner reads `012345` in a string field as that text, so a
@@ -75,6 +80,11 @@ fn json_documents(text: &str) -> Option<Vec<Document>> {
         start = stream.byte_offset();
     }
     Some(documents)
+}
+
+/// As it would be written. A fraction can differ from its spelling in JSON: `1.0e-6` for `1e-6`.
+fn spelling(number: &Number) -> String {
+    if number.is_f64() { super::to_string(&number.clone().into()).trim_end().to_owned() } else { number.to_string() }
 }
 
 fn drop_points(value: &mut Value) {
@@ -223,7 +233,7 @@ impl<'t> Reader<'t> {
             None => style == ScalarStyle::Plain,
         };
         match is_typed.then(|| scalar::resolve(&text)).flatten() {
-            Some(Value::Number(number)) if self.keep_spelling && number.to_string() != text => text.into(),
+            Some(Value::Number(number)) if self.keep_spelling && spelling(&number) != text => text.into(),
             Some(Value::Bool(flag)) if is_text && flag.to_string() != text => text.into(),
             Some(value) => value,
             None => text.into(),
