@@ -7,6 +7,7 @@ mod last_good;
 mod lifecycle;
 mod own_kinds;
 mod ownership;
+mod passwords;
 mod permissions;
 mod plan_files;
 mod pod_problems;
