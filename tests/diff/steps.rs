@@ -196,3 +196,36 @@ fn releases_that_share_no_served_version_lead_through_one_between() {
     let specs: Vec<_> = items(&leases["items"]).iter().map(|lease| &lease["spec"]).collect();
     assert_eq!(json!(specs), json!([{"key": "a"}, {"key": "b", "engine": "v2"}]));
 }
+
+#[test]
+fn the_steps_skip_an_absent_crd_and_resume_an_unfinished_migration() {
+    let user = User::new("gates.test");
+    let fields = json!({"host": {"type": "string"}});
+    let alpha = vec![version("v1alpha1", true, &fields)];
+    let both = vec![version("v1alpha1", false, &fields), version("v1", true, &fields)];
+    user.install(&user.release("0.9.0", &[("Gate", alpha.clone())]));
+    user.apply("Gate", "v1alpha1", "east", json!({"host": "a"}));
+    let old = user.release("1.0.0", &[("Gate", alpha.clone()), ("Extra", alpha)]);
+    let new = user.release("1.1.0", &[("Gate", both)]);
+
+    let notes = user.report(&old, &new)["notes"].take();
+    assert_eq!(notes, json!(["Not in the cluster, so left out of the steps: extras.gates.test."]));
+    let steps = user.steps(&old, &new);
+    assert_eq!(first_words(&steps), ["Back", "Apply", "Once"]);
+    user.paste(&steps[0].1).success();
+    user.install(&new);
+    user.apply("Gate", "v1", "west", json!({"host": "b"}));
+
+    // Days later, the user asks again.
+    assert_eq!(user.upgrade(&new, &new), ["Back", "Once"]);
+    assert_eq!(user.stored_versions("gates"), json!(["v1"]));
+    assert!(user.steps(&new, &new).is_empty());
+
+    // As docs/upgrades.md restores a backup. The migration has changed the object since.
+    user.apply("Gate", "v1", "east", json!({"host": "lost"}));
+    let restore = r#"backup=$(ls upgrade/backup-*.yaml | head -n 1)
+        kubectl patch --local -f "$backup" --type=merge -p '{"metadata":{"uid":null,"resourceVersion":null}}' -o json |
+        kubectl apply --server-side --force-conflicts -f -"#;
+    user.paste(&format!("export KUBECONFIG='{}'; {restore}", user.kubeconfig)).success();
+    assert_eq!(user.get("gates.v1.gates.test/east")["spec"]["host"], "a");
+}

@@ -19,6 +19,8 @@ pub struct Comparison {
     pub new: Release,
     /// That of monitoring resources that name none.
     namespace: String,
+    /// The old release's CRDs that the examined cluster lacks.
+    absent: Vec<String>,
 }
 
 impl Comparison {
@@ -32,22 +34,26 @@ impl Comparison {
         };
         old.objects.retain(|object| new.knows(text(&object["kind"])));
         new.objects.retain(|object| old.knows(text(&object["kind"])));
-        Some(Self { old, new, namespace: namespace.into() })
+        Some(Self { old, new, namespace: namespace.into(), absent: Vec::new() })
     }
 
     pub fn defines(&self, crd: &str) -> bool {
         self.old.of(&[CRD]).into_iter().any(|own| name(own) == crd)
     }
 
-    /// Learns from a cluster's CRD in which versions objects are stored.
-    pub fn learn_stored_versions(&mut self, live: &Value) {
-        for crd in self.old.objects.iter_mut().filter(|own| own["kind"] == CRD && name(own) == name(live)) {
-            crd["status"] = live["status"].clone();
+    /// Learns from all of a cluster's CRDs which are installed, and in which versions their objects are stored.
+    pub fn learn_installed(&mut self, crds: &[Value]) {
+        for own in self.old.objects.iter_mut().filter(|own| own["kind"] == CRD) {
+            let wanted = name(own).to_owned();
+            match crds.iter().find(|live| name(live) == wanted) {
+                Some(live) => own["status"] = live["status"].clone(),
+                None => self.absent.push(wanted),
+            }
         }
     }
 
     fn changes(&self, notes: &mut Vec<String>) -> Vec<Change> {
-        let Self { old, new, namespace } = self;
+        let Self { old, new, namespace, .. } = self;
         let mut changes = Vec::new();
         version::compare(old.version, new.version, &mut Log::new(&new.label, &mut changes));
         let is_rendered = |release: &Release| {
@@ -116,9 +122,12 @@ impl<'a> Stored<'a> {
     pub fn into_report(self, kubectl_flags: &[String]) -> Report {
         let mut report = Report { judged_objects: self.skipped.is_some(), ..Report::default() };
         for ((comparison, (_, verdicts)), number) in self.comparisons.iter().zip(self.judges).zip(1..) {
-            let Comparison { old, new, .. } = comparison;
+            let Comparison { old, new, absent, .. } = comparison;
+            if !absent.is_empty() {
+                report.notes.push(format!("Not in the cluster, so left out of the steps: {}.", some_of(absent, 5)));
+            }
             let changes = comparison.changes(&mut report.notes);
-            let (upgrade, judged) = (Upgrade::new(old, new), self.skipped.map(|_| verdicts.as_slice()));
+            let (upgrade, judged) = (Upgrade::new(old, new, absent), self.skipped.map(|_| verdicts.as_slice()));
             report.rollback.reasons.extend(upgrade.obstacles_to_rollback(&changes, judged));
             // A change of someone's monitoring upgrades no operator.
             let is_upgrade = monitoring::has_crds(old, new) || !monitoring::is_compared(old, new);

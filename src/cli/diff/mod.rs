@@ -178,8 +178,10 @@ impl Args {
         let mut comparisons = self.comparisons(&mut notes)?;
         let cluster = self.cluster.then(|| self.cluster_of_objects()).transpose()?;
         let mut crds = cluster.as_ref().map(Cluster::crds).transpose()?.unwrap_or_default();
+        if self.cluster {
+            comparisons.iter_mut().for_each(|comparison| comparison.learn_installed(&crds));
+        }
         crds.retain(|crd| {
-            comparisons.iter_mut().for_each(|comparison| comparison.learn_stored_versions(crd));
             let name = crd["metadata"]["name"].as_str().unwrap_or_default();
             comparisons.iter().any(|comparison| comparison.defines(name))
                 || dumps.is_some() && name == "prometheusrules.monitoring.coreos.com"

@@ -27,9 +27,10 @@ pub struct Upgrade<'a> {
 }
 
 impl<'a> Upgrade<'a> {
-    pub fn new(old: &'a Release, new: &'a Release) -> Self {
+    /// `absent` names the CRDs that are not installed. A command for one of them could never succeed.
+    pub fn new(old: &'a Release, new: &'a Release, absent: &[String]) -> Self {
         let (mut kept, mut removed, mut successors) = (Vec::new(), Vec::new(), Definition::all(new));
-        for crd in Definition::all(old) {
+        for crd in Definition::all(old).into_iter().filter(|crd| !absent.iter().any(|name| name == crd.name)) {
             match successors.iter().position(|successor| successor.name == crd.name) {
                 Some(position) => kept.push((crd, successors.swap_remove(position))),
                 None => removed.push(crd),
@@ -68,7 +69,7 @@ impl<'a> Upgrade<'a> {
     pub fn steps(&self, changes: &[Change], objects: Option<&[Verdict]>, mut script: Script) -> Vec<Step> {
         let is_broken = |name| changes.iter().any(|change| change.subject == name && change.is_breaking());
         let at_risk = (self.kept.iter())
-            .filter(|(old, new)| is_broken(old.name) || storage_moves(old, new) || strands_objects(old, new));
+            .filter(|(old, new)| is_broken(old.name) || needs_migration(old, new) || strands_objects(old, new));
         script.back_up(&at_risk.map(|(old, _)| old).chain(&self.removed).collect::<Vec<_>>());
         match objects {
             None if changes.iter().any(|change| change.rule.area == "crd" && change.is_breaking()) => {
@@ -86,7 +87,8 @@ impl<'a> Upgrade<'a> {
         self.leave_dropped_versions(&mut script);
         self.keep_removed_crds(&mut script);
         self.install(changes, &mut script);
-        let moved: Vec<_> = self.kept.iter().filter(|(old, new)| storage_moves(old, new)).map(|(_, new)| new).collect();
+        let moved: Vec<_> =
+            self.kept.iter().filter(|(old, new)| needs_migration(old, new)).map(|(_, new)| new).collect();
         let text = "Once you will not roll back, store every object in the new version, so that a later release can \
                     drop the old one.";
         script.migrate("new-version", text, &moved);
@@ -169,7 +171,7 @@ impl<'a> Upgrade<'a> {
             script.tell("Grant the new permissions, keeping the old ones until the old pods are gone.");
         }
         if has(|change| change.rule.area == "crd") {
-            script.tell("Apply the new CRDs, with kubectl apply --server-side.");
+            script.tell("Apply the new CRDs, with kubectl apply --server-side --force-conflicts.");
         }
         if has(|change| !["crd", "behaviour", "release", "metrics"].contains(&change.rule.area)) {
             script.tell("Apply the rest of the release, and wait until the operator is ready.");
@@ -177,8 +179,10 @@ impl<'a> Upgrade<'a> {
     }
 }
 
-fn storage_moves(old: &Definition, new: &Definition) -> bool {
+/// Whether the storage version moves, or an earlier move is unfinished and no step before the upgrade finishes it.
+fn needs_migration(old: &Definition, new: &Definition) -> bool {
     old.storage().map(|version| version.name) != new.storage().map(|version| version.name)
+        || (old.stored_versions.len() > 1 && !strands_objects(old, new))
 }
 
 /// The version in which manifests work before the upgrade and after it.
