@@ -3,6 +3,7 @@
 
 ROOT=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 REGISTRY=localhost:5000
+PLATFORM=linux_$(dpkg --print-architecture)
 export LAB_STATE=/var/tmp/narthex-release
 
 say() { echo "==> $*"; }
@@ -22,7 +23,7 @@ await() {
 start_cluster() {
   "$ROOT/tests/lab/packages" skopeo
   WORK=$(mktemp -d)
-  trap 'kill "${registry:-}" 2>/dev/null; "$ROOT/tests/lab/lab" down; rm -rf "$WORK"' EXIT
+  trap 'kill "${registry:-}" 2>/dev/null || true; "$ROOT/tests/lab/lab" down; rm -rf "$WORK"' EXIT
   cd "$WORK" || exit
   # Unpacked, since installing the package would start a registry on the machine itself.
   apt-get -qq -o APT::Sandbox::User=root download docker-registry
@@ -39,6 +40,9 @@ start_cluster() {
 # push ARCHIVE TAG
 push() { in_lab skopeo copy --quiet --dest-tls-verify=false "docker-archive:$1" "docker://$REGISTRY/narthex:$2"; }
 
+# A published release has an image for each architecture: push_release FOLDER VERSION
+push_release() { push "$1/narthex_$2_${PLATFORM}_image.tar" "$2"; }
+
 # Prints the results of a query to the quick start's Prometheus: query EXPRESSION [TIME]
 query() {
   local address
@@ -48,3 +52,14 @@ query() {
 }
 
 is_delivered() { [[ $(kubectl -n quickstart logs deployment/receiver) == *"$1"* ]]; }
+
+# Shows that the operator still acts. The name is new, since a change to a known alert waits five minutes for its group.
+await_a_new_alert() {
+  kubectl apply -f - >/dev/null <<YAML
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {name: afterwards, namespace: quickstart}
+spec: {groups: [{name: afterwards, rules: [{alert: StillWorks, expr: 'up{job="node-exporter"} == 1'}]}]}
+YAML
+  await is_delivered StillWorks
+}
