@@ -19,7 +19,7 @@ fn example() -> String {
 fn the_example_policy_holds_for_tenants() {
     let team = Guarded::new("tenant", &[]);
     team.set_policy(
-        &example().replace("{monitors: 20, endpoints: 40, rules: 200}", "{monitors: 2, endpoints: 3, rules: 1}"),
+        &example().replace("monitors: 20, endpoints: 40, rules: 200", "monitors: 2, endpoints: 3, rules: 1"),
     );
     let hasty = monitor("a", "{interval: 5s}");
     expect(&team.dry_run(&hasty), true, &[]);

@@ -130,11 +130,13 @@ impl Tenants<'_> {
         namespace.apply(object);
     }
 
-    /// Deletes the objects whose status says that their last good revision runs, and returns their number.
+    /// Deletes the edited objects whose status says that their last good revision runs, and returns their number.
+    /// A steady one says so only while its Secret cannot be read.
     pub fn delete_kept(&self) -> usize {
         let in_namespace = |namespace: &Namespace| {
             let mut kept = namespace.list("servicemonitors,prometheusrules,alertmanagerconfigs", "");
             kept.retain(|object| object["status"]["bindings"][0]["runsLastGood"] == true);
+            kept.retain(|object| object["metadata"]["name"].as_str().unwrap().starts_with("edited"));
             for object in &kept {
                 namespace.delete(&format!("{}/{}", object["kind"], object["metadata"]["name"]).replace('"', ""));
             }

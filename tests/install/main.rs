@@ -79,7 +79,7 @@ fn the_chart_installs_its_crds_and_meets_the_restricted_level() {
     eventually("both replicas exist", || equal(own.list("pods", "").len(), 2));
     helm(&["upgrade", "a", "manifests/helm", ALL_OPTIONS]);
     eventually("a pod of the new kind exists", || !own.list("pods", "team=platform").is_empty());
-    assert_eq!(own.list("networkpolicies,configmaps", "app.kubernetes.io/name=narthex").len(), 5);
+    assert_eq!(own.list("networkpolicies,configmaps", "app.kubernetes.io/name=narthex").len(), 6);
 
     // The binary knows every flag that the chart gives it.
     let arguments = own.get("deployment/a-narthex")["spec"]["template"]["spec"]["containers"][0]["args"].clone();
@@ -87,7 +87,7 @@ fn the_chart_installs_its_crds_and_meets_the_restricted_level() {
     run(narthex().arg("operator").args(arguments).arg("--help"), "").success();
 
     helm(&["uninstall", "a"]);
-    assert_eq!(own.list("crds", "").len(), 10);
+    assert_eq!(own.list("crds", "").len(), 12);
 }
 
 #[test]
