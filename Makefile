@@ -35,11 +35,12 @@ test: cargo ## Run the unit tests, and those against a real API server
 	echo "==> Running the unit and controller tests"
 	PATH="$$(tests/lab/lab install):$$PATH" $(CARGO) test --locked --no-fail-fast -- --test-threads $(TEST_THREADS)
 
-# The tests that are left out set their scene with admission policies, which that version lacks.
+# Three tests need admission policies, which that version lacks. The fourth needs a server that knows every pod field.
 test-oldest: cargo ## Run the controller tests against the oldest Kubernetes that the chart accepts
 	LAB_KUBERNETES=$(OLDEST_KUBERNETES) tests/lab/lab install >/dev/null
 	LAB_KUBERNETES=$(OLDEST_KUBERNETES) PATH="$$(tests/lab/lab install):$$PATH" $(CARGO) test --locked --test controller -- \
-	  --test-threads $(TEST_THREADS) --skip a_mutating_policy --skip a_policy_that_refuses --skip a_new_version_gets
+	  --test-threads $(TEST_THREADS) --skip a_mutating_policy --skip a_policy_that_refuses --skip a_new_version_gets \
+	  --skip two_specs_are_the_same
 
 e2e: cargo $(call built,debug) ## Run the tests that need real pods
 	CARGO="$(CARGO)" tests/e2e/run $(or $(BINARY),$(DEBUG))

@@ -164,9 +164,15 @@ impl Cluster {
 
     /// Every request of a ServiceAccount so far, oldest first.
     pub fn audit_log(&self) -> Vec<Request> {
+        self.audit_log_with("")
+    }
+
+    /// Those whose line has this text. A shared cluster's log is too long to decode whole at each look.
+    pub(super) fn audit_log_with(&self, text: &str) -> Vec<Request> {
         let log = fs::read_to_string(self.path("log/audit.log")).unwrap_or_default();
+        let lines = log.lines().filter(|line| line.contains(text));
         // The last line may be half written.
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).filter_map(Request::of).collect()
+        lines.filter_map(|line| serde_json::from_str(line).ok()).filter_map(Request::of).collect()
     }
 }
 

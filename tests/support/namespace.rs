@@ -37,7 +37,8 @@ impl Namespace<'_> {
 
     /// Warnings and refusals are in the result's `stderr`.
     pub fn try_apply(&self, manifests: impl ToString) -> Run {
-        self.try_kubectl(&["apply", "-f", "-"], &manifests.to_string())
+        // The patch is the same without the server's schemas, and reading those takes most of kubectl's time.
+        self.try_kubectl(&["apply", "--openapi-patch=false", "-f", "-"], &manifests.to_string())
     }
 
     /// Applies YAML documents or a JSON value.

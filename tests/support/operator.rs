@@ -93,7 +93,8 @@ impl Operator<'_> {
 
     /// The requests of this very process so far.
     pub fn requests(&self) -> Vec<Request> {
-        self.cluster.audit_log().into_iter().filter(|request| request.credential == self.credential).collect()
+        let mentions = self.cluster.audit_log_with(&self.credential);
+        mentions.into_iter().filter(|request| request.credential == self.credential).collect()
     }
 
     pub fn writes(&self) -> Vec<Request> {

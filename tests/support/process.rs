@@ -25,6 +25,8 @@ pub fn tool(program: &str) -> Command {
     });
     let mut command = Command::new(program);
     command.current_dir(repository("")).env("PATH", &*PATH).env("KUBECONFIG", "/dev/null");
+    // They are Go programs, and most end too soon to need a garbage collection.
+    command.env("GOGC", "400");
     command
 }
 
