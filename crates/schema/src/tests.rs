@@ -116,6 +116,8 @@ fn rules_see_typed_and_escaped_fields() {
         judge(json!({"rule": "self.name == ''"})),
         ["spec: lacks a field that the rule `self.name == ''` reads"]
     );
+    let quoting = json!({"rule": "has(self.name)", "messageExpression": "'not ' + string(self.ratio)"});
+    assert_eq!(judge(quoting), ["spec: must satisfy `has(self.name)`"]);
     assert_eq!(judge(json!({"rule": "novel(self)"})), ["spec: only the API server can check the rule `novel(self)`"]);
 }
 

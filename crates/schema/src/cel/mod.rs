@@ -46,8 +46,8 @@ const ESCAPES: [(&str, &str); 4] = [("__", "__underscores__"), (".", "__dot__"),
 
 pub(super) struct CelRule {
     source: String,
+    /// A `messageExpression` is never used in its place, as it may quote a secret.
     message: Option<String>,
-    message_expression: Option<String>,
     field_path: String,
     optional_old_self: bool,
     compiled: OnceLock<Compiled>,
@@ -66,7 +66,6 @@ impl CelRule {
         Self {
             source: text("rule").unwrap_or_default(),
             message: text("message"),
-            message_expression: text("messageExpression"),
             field_path: text("fieldPath").unwrap_or_default().replace("['", ".").replace("']", ""),
             optional_old_self: rule["optionalOldSelf"] == true,
             compiled: OnceLock::new(),
@@ -92,7 +91,7 @@ impl CelRule {
             Some(Ok(Cel::Bool(true))) => return None,
             Some(Ok(Cel::Bool(false))) => {
                 let field = format!("{path}{}", self.field_path);
-                let message = self.message(context).unwrap_or_else(|| format!("must satisfy `{}`", source()));
+                let message = self.message.clone().unwrap_or_else(|| format!("must satisfy `{}`", source()));
                 Diagnostic::error(Code::SchemaViolation, field.trim_start_matches('.'), message)
             }
             // The server refuses an object on which a rule fails to run.
@@ -107,14 +106,6 @@ impl CelRule {
                 | ExecutionError::Overflow(..),
             )) => path.violation(format!("has a value on which the rule `{}` cannot run", source())),
             _ => path.violation(format!("only the API server can check the rule `{}`", source())).into_warning(),
-        })
-    }
-
-    /// A fixed message comes first, as a computed one may quote a secret.
-    fn message(&self, context: &Context) -> Option<String> {
-        self.message.clone().or_else(|| match context.resolve(&parse(self.message_expression.as_ref()?)?) {
-            Ok(Cel::String(message)) => Some(message.to_string()),
-            _ => None,
         })
     }
 }
