@@ -92,11 +92,10 @@ metadata: {{name: part, labels: {{part: 'yes'}}}}
 rules: [{{apiGroups: [apps], verbs: [get], {rule}}}]
 ---
 kind: {binding}
-metadata: {{name: b, namespace: n}}
+metadata: {{name: b, namespace: ns}}
 roleRef: {{kind: ClusterRole, name: whole}}
-subjects: [{{kind: ServiceAccount, name: s, namespace: n}}]"
+subjects: [{{kind: ServiceAccount, name: s, namespace: ns}}]"
         )
-        .replace("namespace: n", "namespace: ns")
     };
     let old = release("ClusterRoleBinding", "resources: [deployments/scale]");
     let lost = |new: String| {
@@ -140,6 +139,24 @@ fn a_release_has_the_version_of_its_operator() {
     assert_eq!(version(format!("{exporter}{}{operator}", exporter.replace("exporter", "other"))), "1.2.0");
     assert_eq!(version(format!("{exporter}{}", operator.split_once("---\n").unwrap().1)), "1.2.0");
     assert_eq!(version(format!("{exporter}{}", exporter.replace("9.9.9", "8.8.8"))), Value::Null);
+}
+
+#[test]
+fn a_credential_inside_a_setting_is_masked_and_a_network_is_no_version() {
+    let release = |password: &str, network: &str| {
+        let container = json!({
+            "name": "a",
+            "command": ["sh", "-c", format!("run --password {password}")],
+            "args": [format!("--allow={network}")],
+            "env": [{"name": "JAVA_OPTS", "value": format!("-Xmx1g -Ddb.password={password}")}],
+        });
+        let spec = json!({"template": {"spec": {"containers": [container]}}});
+        json!({"kind": "Deployment", "metadata": {"name": "a"}, "spec": spec}).to_string()
+    };
+    let report = between(&release("hunter2", "10.1.0.0/16"), &release("hunter3", "10.2.0.0/16"), &[]);
+    let expected = ["--allow", "-c", "JAVA_OPTS"].map(|path| format!("warning setting-changed a {path}"));
+    assert_eq!(changes(&report, "flags"), expected);
+    assert!(!report.to_string().contains("hunter"), "{report}");
 }
 
 #[test]

@@ -205,19 +205,18 @@ fn settings(old: &NamedValues, new: &NamedValues, removed: &'static ChangeRule, 
             }
             Pair::Removed((name, _)) if name == "command" => log.add(SETTING_CHANGED, name, "left to the image"),
             Pair::Removed((name, old)) => {
-                log.possibly(removed, name, format!("removed; it was {}", brief(&mask_setting(name, old))))
+                log.possibly(removed, name, format!("removed; it was {}", brief(&masked(name, old))))
             }
-            Pair::Added((name, new)) => {
-                log.add(SETTING_ADDED, name, format!("added as {}", brief(&mask_setting(name, new))))
-            }
+            Pair::Added((name, new)) => log.add(SETTING_ADDED, name, format!("added as {}", brief(&masked(name, new)))),
         }
     }
 }
 
 fn differs_in_version_only(old: &str, new: &str) -> bool {
-    let is_number = |value: &str| value.parse::<f64>().is_ok() || value.parse::<std::net::IpAddr>().is_ok();
+    let address = old.split_once('/').map_or(old, |(network, _)| network);
+    let is_number = old.parse::<f64>().is_ok() || address.parse::<std::net::IpAddr>().is_ok();
     let [old_stem, new_stem] = [old, new].map(|value| stem(value.split("@sha256:").next().unwrap_or_default()));
-    !is_number(old) && old_stem == new_stem
+    !is_number && old_stem == new_stem
 }
 
 fn config_map(old: &Value, new: &Value, log: &mut Log) {
@@ -248,12 +247,23 @@ fn configuration_changes(key: &str, old: &Value, new: &Value, is_text: bool) -> 
         None if is_phrase(old) && is_phrase(new) => return vec![setting_change(key, old, new)],
         None => return vec!["its content changed".into()],
     };
-    match mask_setting(key, &"".into()) == "" {
-        true => differences(&old, &new, &[]).iter().map(Field::to_string).collect(),
-        false => Vec::from_iter((old != new).then(|| "a secret value changed".into())),
+    match names_a_credential(key) {
+        true => Vec::from_iter((old != new).then(|| "a secret value changed".into())),
+        false => differences(&old, &new, &[]).iter().map(Field::to_string).collect(),
     }
 }
 
 fn setting_change(name: &str, old: &Value, new: &Value) -> String {
-    Field { path: String::new(), old: mask_setting(name, old), new: mask_setting(name, new) }.to_string()
+    Field { path: String::new(), old: masked(name, old), new: masked(name, new) }.to_string()
+}
+
+fn names_a_credential(name: &str) -> bool {
+    mask_setting(name, &"".into()) != ""
+}
+
+/// A value may hold flags of its own, as `JAVA_OPTS` and the script of `sh -c` do.
+fn masked(name: &str, value: &Value) -> Value {
+    let flags = text(value).split_whitespace().filter(|word| word.starts_with('-'));
+    let mut names = flags.map(|flag| flag.split_once('=').map_or(flag, |(name, _)| name));
+    mask_setting(names.find(|inner| names_a_credential(inner)).unwrap_or(name), value)
 }
