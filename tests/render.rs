@@ -81,7 +81,8 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn each_command_has_an_example_and_completions() {
     let completions = run(narthex().args(["completions", "bash"]), "").success();
-    let commands = "operator admission-webhook render plan hand-back lint explain diff crds dashboards completions";
+    let commands = "operator admission-webhook render lint test explain top test-alert plan hand-back diff crds \
+                    dashboards completions";
     for command in commands.split(' ') {
         let help = run(narthex().args([command, "--help"]), "").success();
         assert!(help.split_once("Example").is_some_and(|(_, example)| example.contains("narthex")), "{help}");

@@ -124,8 +124,8 @@ fn scaling_pausing_and_deleting() {
 #[test]
 fn a_name_that_another_workload_has_taken_is_reported_and_not_fought_over() {
     let cluster = Cluster::shared();
-    let namespace = cluster.namespace("clash");
-    let _operator = cluster.operator(&["--namespaces=clash"]);
+    let namespace = cluster.namespace("name-taken");
+    let _operator = cluster.operator(&["--namespaces=name-taken"]);
     namespace.apply(prometheus("main"));
     namespace.wait_for("prometheus/main", "Reconciled", "True");
     let version = || namespace.get("secret/prometheus-main-web-config")["metadata"]["resourceVersion"].take();

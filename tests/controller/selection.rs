@@ -112,7 +112,8 @@ fn two_operators_keep_to_their_own_bindings() {
 
 #[test]
 fn a_crd_that_is_absent_is_done_without_until_it_comes() {
-    let cluster = Cluster::shared();
+    // Its own cluster, since the other tests need every CRD.
+    let cluster = Cluster::start();
     let namespace = cluster.namespace("absent");
     cluster.kubectl(&["delete", "crd/thanosrulers.monitoring.coreos.com"]);
     let operator = cluster.operator(&["--namespaces=absent"]);

@@ -1,4 +1,4 @@
-//! Two replicas go through what used to cost alerts, while an alert that fires must keep firing.
+//! Two replicas go through changes that could cost alerts, while an alert that fires must keep firing.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
