@@ -118,6 +118,13 @@ fn rules_see_typed_and_escaped_fields() {
     );
     let quoting = json!({"rule": "has(self.name)", "messageExpression": "'not ' + string(self.ratio)"});
     assert_eq!(judge(quoting), ["spec: must satisfy `has(self.name)`"]);
+    let nested = |depth: usize| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
+    let chained = |length: usize| format!("1{} > 0", " + 1".repeat(length));
+    for (rule, is_too_deep) in [(nested(16), false), (nested(300), true), (chained(399), false), (chained(5000), true)]
+    {
+        let findings = judge(json!({"rule": rule}));
+        assert_eq!(findings.iter().filter(|it| it.contains("only the API server")).count(), usize::from(is_too_deep));
+    }
     assert_eq!(judge(json!({"rule": "novel(self)"})), ["spec: only the API server can check the rule `novel(self)`"]);
 }
 

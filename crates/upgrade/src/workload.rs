@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::change::{Change, ChangeRule, Log, rules, some_of};
 use super::contents::{Release, WORKLOADS, main_image, pod, split_image, version_of};
-use super::fields::{Field, brief, differences, mask_setting};
+use super::fields::{Field, brief, differences, mask_setting, names_a_credential};
 use super::pairing::{self, Pair, stem};
 use super::version;
 
@@ -205,9 +205,11 @@ fn settings(old: &NamedValues, new: &NamedValues, removed: &'static ChangeRule, 
             }
             Pair::Removed((name, _)) if name == "command" => log.add(SETTING_CHANGED, name, "left to the image"),
             Pair::Removed((name, old)) => {
-                log.possibly(removed, name, format!("removed; it was {}", brief(&masked(name, old))))
+                log.possibly(removed, name, format!("removed; it was {}", brief(&mask_setting(name, old))))
             }
-            Pair::Added((name, new)) => log.add(SETTING_ADDED, name, format!("added as {}", brief(&masked(name, new)))),
+            Pair::Added((name, new)) => {
+                log.add(SETTING_ADDED, name, format!("added as {}", brief(&mask_setting(name, new))))
+            }
         }
     }
 }
@@ -254,16 +256,5 @@ fn configuration_changes(key: &str, old: &Value, new: &Value, is_text: bool) -> 
 }
 
 fn setting_change(name: &str, old: &Value, new: &Value) -> String {
-    Field { path: String::new(), old: masked(name, old), new: masked(name, new) }.to_string()
-}
-
-fn names_a_credential(name: &str) -> bool {
-    mask_setting(name, &"".into()) != ""
-}
-
-/// A value may hold flags of its own, as `JAVA_OPTS` and the script of `sh -c` do.
-fn masked(name: &str, value: &Value) -> Value {
-    let flags = text(value).split_whitespace().filter(|word| word.starts_with('-'));
-    let mut names = flags.map(|flag| flag.split_once('=').map_or(flag, |(name, _)| name));
-    mask_setting(names.find(|inner| names_a_credential(inner)).unwrap_or(name), value)
+    Field { path: String::new(), old: mask_setting(name, old), new: mask_setting(name, new) }.to_string()
 }

@@ -66,8 +66,22 @@ pub fn shorten(text: &str, characters: usize) -> String {
     }
 }
 
-/// The value of a flag, a variable or a ConfigMap's key, masked if its name tells of a credential.
+/// The value of a flag, a variable or a ConfigMap's key, masked if its name or a flag in it tells of a credential.
 pub fn mask_setting(name: &str, value: &Value) -> Value {
+    if has_secret_flag(text(value)) { SECRET.into() } else { mask_by_name(name, value) }
+}
+
+pub fn names_a_credential(name: &str) -> bool {
+    mask_by_name(name, &"".into()) != ""
+}
+
+/// A value may hold flags of its own, as `JAVA_OPTS` and the script of `sh -c` do.
+fn has_secret_flag(value: &str) -> bool {
+    let mut flags = value.split_whitespace().filter(|word| word.starts_with('-'));
+    flags.any(|flag| names_a_credential(flag.split_once('=').map_or(flag, |(name, _)| name)))
+}
+
+fn mask_by_name(name: &str, value: &Value) -> Value {
     let key = format!("_{}", name.to_lowercase().replace(['-', '.'], "_"));
     let key = if key.ends_with("apikey") || key.ends_with("_pass") || key.ends_with("_dsn") { "key" } else { &key };
     let mut setting = json!({key: value});
@@ -100,6 +114,9 @@ fn mask_settings(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(mask_settings),
         Value::Array(items) => items.iter_mut().for_each(mask_settings),
+        Value::String(script) if script.contains(char::is_whitespace) && has_secret_flag(script) => {
+            *script = SECRET.into();
+        }
         Value::String(argument) => {
             if argument.starts_with('-') {
                 *argument = mask_assignment(argument);
@@ -177,5 +194,20 @@ fn identity(item: &Value) -> String {
             item.sort_all_objects();
             item.to_string()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_inside_a_script_or_a_variable_is_masked() {
+        let container = |password: &str| {
+            let variable = json!({"name": "JAVA_OPTS", "value": format!("-Xmx1g -Ddb.password={password}")});
+            json!({"command": ["sh", "-c", format!("run --password {password}")], "env": [variable]})
+        };
+        let found = differences(&container("hunter2"), &container("hunter3"), &[]);
+        assert!(!found.is_empty() && !format!("{found:?}").contains("hunter"), "{found:?}");
     }
 }

@@ -13,6 +13,9 @@ use narthex_syntax::{duration, re2};
 use regex::Regex;
 
 const MAX_CACHED_PATTERNS: usize = 256;
+/// The parser and the interpreter recurse for each bracket and operator, and these many fit a thread's stack.
+const MAX_NESTING: usize = 16;
+const MAX_OPERATORS: usize = 400;
 const TYPES: [&str; 9] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type"];
 
 thread_local! {
@@ -44,9 +47,23 @@ pub fn parse(source: &str) -> Option<Expression> {
     // The parser reads `!!a` as `!a`.
     static DOUBLE_NEGATION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|!\s*!"#).expect("a constant pattern"));
+    if is_too_deep(source) {
+        return None;
+    }
     let mut expression = parse_plainly(&DOUBLE_NEGATION.replace_all(source, "$1"))?;
     adapt(&mut expression)?;
     Some(expression)
+}
+
+fn is_too_deep(source: &str) -> bool {
+    static STRING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#).expect("a constant pattern"));
+    let (code, mut depth) = (STRING.replace_all(source, "''"), 0usize);
+    let is_nested_too_deeply = code.chars().any(|character| {
+        depth = (depth + usize::from("([{".contains(character))).saturating_sub(usize::from(")]}".contains(character)));
+        depth > MAX_NESTING
+    });
+    is_nested_too_deeply || code.matches(|character| "+-*/%.[<>=?".contains(character)).count() > MAX_OPERATORS
 }
 
 fn parse_plainly(source: &str) -> Option<Expression> {
