@@ -5,8 +5,9 @@ use serde_json::Value;
 const MASK: &str = "<secret>";
 
 /// A key that ends in one of these holds a credential, in every section of both programs.
-const SECRET_ENDINGS: [&str; 11] = [
+const SECRET_ENDINGS: [&str; 12] = [
     "password",
+    "passphrase",
     "secret",
     "secrets",
     "token",
@@ -30,6 +31,11 @@ pub fn mask(config: &mut Value, known: &[&str]) {
 
 fn walk(value: &mut Value, section: &str, key: &str, known: &std::collections::HashSet<&str>) {
     match value {
+        // Each of these headers is a mapping, whose values are still the header's. Its `files` are only paths.
+        Value::Object(entries) if section == "http_headers" => {
+            let values = entries.iter_mut().filter(|(name, _)| name.as_str() != "files");
+            values.for_each(|(_, child)| walk(child, section, key, known));
+        }
         Value::Object(entries) => entries.iter_mut().for_each(|(name, child)| walk(child, key, name, known)),
         Value::Array(items) => items.iter_mut().for_each(|item| walk(item, section, key, known)),
         Value::Null | Value::Bool(_) => {}
@@ -42,7 +48,7 @@ fn walk(value: &mut Value, section: &str, key: &str, known: &std::collections::H
 
 fn holds_credential(section: &str, key: &str) -> bool {
     let is_header = section.ends_with("headers") || section.ends_with("_header");
-    let is_hook = key == "url" && ["webhook_configs", "incidentio_configs"].contains(&section);
+    let is_hook = key == "url" && ["webhook_configs", "incidentio_configs", "webhook_outputs"].contains(&section);
     is_header || is_hook || key == "key" || SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending))
 }
 
@@ -78,5 +84,19 @@ mod tests {
             "tenant": MASK,
         });
         assert_eq!(config, expected);
+    }
+
+    #[test]
+    fn hides_a_clients_headers_a_passphrase_and_the_hook_for_events() {
+        let with = |secret: &str| {
+            json!({
+                "http_headers": {"X-Api-Key": {"values": [secret], "secrets": [secret], "files": ["/etc/h"]}},
+                "oci_sd_configs": [{"key_passphrase": secret, "key_passphrase_file": "/etc/p"}],
+                "event_recorder": {"webhook_outputs": [{"url": secret, "workers": 2}]},
+            })
+        };
+        let mut config = with("hunter2");
+        mask(&mut config, &[]);
+        assert_eq!(config, with(MASK));
     }
 }
