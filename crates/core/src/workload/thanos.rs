@@ -78,9 +78,10 @@ pub fn sidecar(
     compaction: Compaction,
     scope: &mut Scope,
 ) -> Result<(Value, Vec<Value>)> {
-    let prometheus = std::mem::replace(&mut scope.version, version(thanos)?);
+    let (own, prometheus) = (version(thanos)?, (scope.version, scope.newest));
+    (scope.version, scope.newest) = (own, own);
     let built = scope.at("thanos", |scope| build(parts, thanos, compaction, scope));
-    scope.version = prometheus;
+    (scope.version, scope.newest) = prometheus;
     built
 }
 

@@ -93,3 +93,14 @@ fn a_field_that_cannot_do_its_job_gets_a_warning() {
         assert_eq!(built.problems, [problem], "{spec}");
     }
 }
+
+#[test]
+fn a_thanos_sidecar_is_judged_by_its_own_version_alone() {
+    let server = workload(Kind::Prometheus, "main", "thanos: {version: v0.20.0, getConfigTimeout: 1s}");
+    let sources = BTreeMap::<SourceId, SourceData>::new();
+    let mut scope = Scope::new("ns", server.version, &sources);
+    assert!(server.objects(&server.least_mounts(), &Options::default(), &mut scope).is_ok());
+    let message = &scope.diagnostics()[0].message;
+    assert!(message.ends_with("the workload runs 0.20.0"), "{message}");
+    assert_eq!((scope.version, scope.newest), (server.version, server.version));
+}
