@@ -104,10 +104,31 @@ pub fn of_workload(subject: &Subject) -> Option<Link> {
     let status = WorkloadStatus::deserialize(&subject.object["status"]).ok()?;
     let rejected = usize::try_from(status.objects?.rejected).ok().filter(|rejected| *rejected > 0)?;
     let finding = format!("the operator rejects {}", counted(rejected, "object"));
-    Some(Link::broken(LINK, finding, "`kubectl get prometheus-operator -A` shows which, and why"))
+    let fix = "`kubectl get prometheus-operator -A` shows which, and why; `kubectl get narthex -A` does so for \
+               Silences and AlertOverrides";
+    Some(Link::broken(LINK, finding, fix))
 }
 
 fn explain_workload(selector: &Selector) -> String {
     let Some(id) = &selector.id else { return ASK_OPERATOR.into() };
     format!("run `narthex explain -n {} {}/{}`, or ask its owner", id.namespace, id.kind.name().to_lowercase(), id.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use narthex_api::Kind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::explain::Files;
+
+    #[test]
+    fn the_way_to_what_is_rejected_names_the_category_of_every_kind() {
+        let files = Files::default();
+        let subject = Subject::new(&files, Kind::Alertmanager, json!({"status": {"objects": {"rejected": 1}}}));
+        let link = json!(of_workload(&subject));
+        for category in ["prometheus-operator", "narthex"] {
+            assert!(link["fix"].as_str().unwrap().contains(&format!("kubectl get {category} -A")), "{link}");
+        }
+    }
 }

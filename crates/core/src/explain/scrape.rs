@@ -151,6 +151,14 @@ impl Job<'_> {
         self.rules().iter().zip(&self.rendered.relabelings)
     }
 
+    /// Where the first hand-written `keep` or `drop` comes from that lies beyond [`Job::rules`].
+    fn unfollowed_filter(&self) -> Option<&Provenance> {
+        let all = items(&self.config["relabel_configs"]).iter().zip(&self.rendered.relabelings);
+        let mut rest = all.skip(self.rules().len()).filter(|(_, from)| !matches!(from, Provenance::Operator(_)));
+        let filters = |rule: &Value| ["keep", "drop"].iter().any(|start| text(&rule["action"]).starts_with(*start));
+        rest.find(|(rule, _)| filters(rule)).map(|(_, from)| from)
+    }
+
     /// The targets that pass the generated rule that picks a port.
     fn on_port(&self, mut targets: Vec<Target>) -> Vec<Target> {
         let picks_port = self.traced_rules().filter(|(_, from)| **from == Provenance::Operator(Reason::Port));
@@ -264,6 +272,10 @@ fn relabeling(subject: &Subject, job: &Job, servers: &Answer<&Servers>) -> Optio
         (0, _) => return None,
         (all, 0) => reasons.next().unwrap_or_else(|| format!("{} left without {ADDRESS}", counted(all, "target"))),
         (all, _) => {
+            if let Some(rule) = job.unfollowed_filter() {
+                let why = format!("{rule} may drop targets, and no rule is followed from the first $(VARIABLE) on");
+                return Some(Link::unchecked(RELABELING, why));
+            }
             return Some(Link::ok(RELABELING, format!("keeps {kept} of {}", counted(all, "target"))).details(reasons));
         }
     };
@@ -346,4 +358,37 @@ fn remedy(error: &str) -> &'static str {
     ];
     let known = remedies.into_iter().find(|(sign, _)| error.contains(sign));
     known.map_or("fetch the target's URL from inside the cluster, and see what it answers", |(_, remedy)| remedy)
+}
+
+#[cfg(test)]
+mod tests {
+    use narthex_api::ObjectId;
+    use serde_json::json;
+
+    use super::*;
+    use crate::explain::{Files, explain};
+
+    fn state_of_relabeling(rules: Value) -> Value {
+        let object = json!({
+            "apiVersion": Kind::ScrapeConfig.api_version(),
+            "kind": "ScrapeConfig",
+            "metadata": {"namespace": "shop", "name": "web"},
+            "spec": {"staticConfigs": [{"targets": ["a:1"]}], "relabelings": rules},
+        });
+        let mut files = Files::default();
+        files.add(object, "shop");
+        let report = explain(&files, &ObjectId::new(Kind::ScrapeConfig, "shop", "web"), &Labels::new()).unwrap();
+        let report = json!(report);
+        let link = items(&report["chains"][0]["links"]).iter().find(|link| link["name"] == RELABELING);
+        link.unwrap()["state"].clone()
+    }
+
+    #[test]
+    fn a_filter_behind_a_variable_is_not_said_to_keep_its_targets() {
+        let variable = json!({"targetLabel": "pod", "replacement": "$(POD_NAME)"});
+        let filter = json!({"action": "drop", "sourceLabels": ["__address__"], "regex": ".+"});
+        assert_eq!(state_of_relabeling(json!([variable])), "ok");
+        assert_eq!(state_of_relabeling(json!([filter, variable])), "broken");
+        assert_eq!(state_of_relabeling(json!([variable, filter])), "unchecked");
+    }
 }
