@@ -62,7 +62,7 @@ impl Suite {
             ));
         }
         // promtool reads only the first, so the tests of another would pass unseen.
-        if yaml::documents(&file.text).nth(1).is_some_and(|second| second.is_ok()) {
+        if yaml::documents(&file.text).nth(1).is_some() {
             return Err(format!("{name} has several YAML documents; give each a file of its own"));
         }
         let outline = Outline::of(&file.text);
@@ -180,4 +180,17 @@ fn fill(parent: &mut Value, key: &str, value: Option<&str>) {
 
 fn labels(mapping: &Value) -> Labels {
     entries(mapping).filter_map(|(name, value)| Some((name.into(), scalar_text(value)?.into()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_document_is_refused_even_if_it_does_not_parse() {
+        let text = "tests:\n- name: a\n---\ntests: [{name: b\n";
+        let file = Arc::new(File { name: "a.yaml".into(), text: text.into(), is_lossy: false });
+        let error = Suite::read(file).err().unwrap();
+        assert!(error.contains("has several YAML documents"), "{error}");
+    }
 }
