@@ -17,7 +17,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The kinds from whose templates pods are made.
 pub(super) const CONTROLLERS: [Collection; 3] =
-    [Collection::v1("apps", "Deployment", "deployments"), Collection::STATEFUL_SETS, Collection::DAEMON_SETS];
+    [Collection::DEPLOYMENTS, Collection::STATEFUL_SETS, Collection::DAEMON_SETS];
 /// The other kinds in which Prometheus finds targets.
 pub(super) const DISCOVERED: [Collection; 5] =
     [Collection::SERVICES, Collection::PODS, Collection::ENDPOINTS, Collection::ENDPOINT_SLICES, Collection::INGRESSES];
