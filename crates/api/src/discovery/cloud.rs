@@ -18,7 +18,7 @@ string_type!(ScalewayRole, { "enum": ["Instance", "Baremetal"] });
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AwsAccount {
-    /// The AWS region. An object without it is rejected.
+    /// The AWS region. Before Prometheus 3.14, an object without it is rejected.
     pub region: Option<NonEmpty>,
     /// The access key. By default, AWS_ACCESS_KEY_ID.
     pub access_key: Option<SecretKey>,

@@ -15,7 +15,7 @@ use crate::web::GrpcTls;
 pub struct ThanosSidecar {
     /// The Thanos release that the image holds. Flags are written for it.
     pub version: Option<String>,
-    /// The image to run. Without a tag or digest it gets `version` as its tag.
+    /// The image to run, as it is written.
     pub image: Option<String>,
     /// Deprecated: use `image`. The image's name without a tag.
     pub base_image: Option<String>,

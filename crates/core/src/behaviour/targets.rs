@@ -67,13 +67,17 @@ fn what_finds_targets(job: &Value) -> (Vec<(&str, &Value)>, &[Value]) {
     (entries(job).filter(|(key, _)| decides(key)).collect(), own_rules(job))
 }
 
-/// Up to the rules that share targets out among shards, which need each pod's own variables.
+/// Up to the rules that share targets out among shards, which need each pod's own variables. A variable that is only
+/// written into a label, which no rule reads, decides nothing and stays as text.
 fn own_rules(job: &Value) -> &[Value] {
     let is_sharding = |rule: &Value| rule["action"] == "hashmod" && rule["target_label"] == "__tmp_hash";
-    items(&job["relabel_configs"])
-        .split(|rule| is_sharding(rule) || rule.to_string().contains("$("))
-        .next()
-        .unwrap_or_default()
+    let rules = items(&job["relabel_configs"]);
+    let is_read = |label: &Value| rules.iter().any(|rule| items(&rule["source_labels"]).contains(label));
+    let needs_variable = |rule: &Value| {
+        let mut with_variable = entries(rule).filter(|(_, value)| value.to_string().contains("$("));
+        with_variable.any(|(key, _)| key != "replacement" || is_read(&rule["target_label"]))
+    };
+    rules.split(|rule| is_sharding(rule) || needs_variable(rule)).next().unwrap_or_default()
 }
 
 /// A moment, a role, a namespace, and the label selector that the job gives to the API server.
@@ -200,4 +204,20 @@ fn describe(target: &Target, labels: &Labels) -> Option<String> {
         Some(probed) => format!("{probed} through {place}{path}"),
         None => format!("{place}{path}"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_filter_behind_a_variable_counts_unless_it_depends_on_it() {
+        let set = json!({"target_label": "a", "replacement": "$(POD_NAME)"});
+        for (label, regex, followed) in [("b", "x", 2), ("b", "$(SHARD)", 1), ("a", "x", 0)] {
+            let filter = json!({"action": "keep", "source_labels": [label], "regex": regex});
+            assert_eq!(own_rules(&json!({"relabel_configs": [set, filter]})).len(), followed);
+        }
+    }
 }

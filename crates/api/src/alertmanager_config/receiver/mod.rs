@@ -85,7 +85,7 @@ pub struct Delivery {
 pub struct ReceiverHttp {
     #[serde(flatten)]
     pub client: HttpConfig,
-    /// An older spelling of proxyUrl, which wins over it.
+    /// An older spelling of proxyUrl. Where both are set, this one counts.
     #[serde(rename = "proxyURL")]
     pub proxy_url: Option<String>,
 }

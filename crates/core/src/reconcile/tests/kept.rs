@@ -220,6 +220,21 @@ fn a_kept_job_loses_the_credentials_and_the_socket_that_the_workload_withdraws()
 }
 
 #[test]
+fn a_kept_job_does_not_keep_a_socket_by_imitating_its_denial() {
+    let workload = |deny: bool| json!({"version": "v3.15.0", "arbitraryFSAccessThroughSMs": {"deny": deny}});
+    let denial = json!({"action": "labeldrop", "regex": "__unix_socket__"});
+    let relabelings = json!([denial, {"targetLabel": "__unix_socket__", "replacement": "/own.sock"}]);
+    let mut stage = Stage::new(Kind::Prometheus, workload(false));
+    stage.apply(Kind::ServiceMonitor, "team", "shop", monitor(json!({"port": "web", "relabelings": relabelings})));
+    stage.reconcile();
+    stage.apply(Kind::ServiceMonitor, "team", "shop", monitor(json!({"scrapeTimeout": "1h"})));
+    stage.set(workload(true));
+    let job = stage.jobs().remove(0);
+    assert_eq!(job["relabel_configs"].as_array().unwrap().last(), Some(&denial));
+    assert_eq!(stage.jobs(), [job]);
+}
+
+#[test]
 fn upstreams_default_base_is_nothing_to_keep() {
     let mut stage = Stage::new(Kind::Alertmanager, json!({}));
     let default = "{route: {receiver: 'null'}, receivers: [{name: 'null'}], templates: []}";

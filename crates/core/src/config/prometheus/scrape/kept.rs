@@ -13,6 +13,7 @@ use super::additional::check_job;
 use super::class::withdraw_credentials;
 use super::job::{GLOBAL_LIMITS, HONOR_TIMESTAMPS, LIMITS};
 use super::monitor::asset_owners;
+use super::rules::SOCKET;
 use super::settings::{Enforced, ScrapeSettings};
 use super::sharding;
 use crate::config::Scope;
@@ -92,7 +93,7 @@ fn enforce(job: &mut Value, id: &ObjectId, settings: &ScrapeSettings, scope: &Sc
         job["honor_timestamps"] = false.into();
     }
     withdraw_credentials(job, settings.classes(), &id.namespace);
-    if let Some(rule) = settings.enforced.socket_rule(scope).filter(|it| !items(&job["relabel_configs"]).contains(it)) {
+    if let Some(rule) = settings.enforced.socket_rule(scope).filter(|denial| may_use_socket(job, denial, settings)) {
         job["relabel_configs"] = items(&job["relabel_configs"]).iter().chain([&rule]).cloned().collect();
     }
     if let Some(rule) = settings.enforced.label_rule(id) {
@@ -119,6 +120,17 @@ fn enforce(job: &mut Value, id: &ObjectId, settings: &ScrapeSettings, scope: &Sc
         return Err(scope.error(Code::Forbidden, "", "reads the mounted copy of another namespace's Secret"));
     }
     Ok(())
+}
+
+/// Whether the job lacks the rule that denies sockets, or a rule of its own can undo that.
+fn may_use_socket(job: &Value, denial: &Value, settings: &ScrapeSettings) -> bool {
+    let rules = items(&job["relabel_configs"]);
+    let is_of_class = |rule: &Value| settings.classes().iter().any(|class| class.relabelings.contains(rule));
+    let undoes = |rule: &Value| {
+        let target = text(&rule["target_label"]);
+        (target == SOCKET || target.contains('$') || rule["action"] == "labelmap") && !is_of_class(rule)
+    };
+    rules.iter().rposition(|rule| rule == denial).is_none_or(|place| rules[place + 1..].iter().any(undoes))
 }
 
 /// The files that a monitor's fields can put into a job.
