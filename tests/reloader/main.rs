@@ -173,7 +173,9 @@ fn the_signal_method_sends_sighup_and_waits_for_its_effect() {
     // A name that no other process has, and longer than Linux keeps. It ends at SIGHUP, or with its input.
     let name = format!("{:016x}-server", fastrand::u64(..));
     std::os::unix::fs::symlink("/bin/sh", pod.path(&name)).unwrap();
-    let mut process = Command::new(pod.path(&name)).stdin(Stdio::piped()).spawn().unwrap();
+    // Under nohup it would inherit that the signal is ignored.
+    let mut shell = Command::new("env");
+    let mut process = shell.arg("--default-signal=HUP").arg(pod.path(&name)).stdin(Stdio::piped()).spawn().unwrap();
     let server = serve(move |_| {
         let was_signalled = process.try_wait().unwrap().and_then(|end| end.signal()) == Some(Signal::HUP.as_raw());
         let time = format!("2020-01-01T00:00:0{}Z", u8::from(was_signalled));
