@@ -635,7 +635,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiURL:
                             description: Holds the channel's webhook URL.
@@ -1379,7 +1379,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           webhookUrl:
                             description: Holds the connector's URL.
@@ -1887,7 +1887,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           webhookURL:
                             description: Holds the workflow's URL. Required.
@@ -2392,7 +2392,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiKey:
                             description: Holds the integration's key. The default is the global one.
@@ -2974,7 +2974,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           routingKey:
                             description: Holds the key of an Events API v2 integration. Set this or serviceKey.
@@ -3573,7 +3573,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           userKey:
                             description: Holds the recipient's key. Set this or userKeyFile.
@@ -4140,7 +4140,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           channel:
                             description: The channel or user to post to.
@@ -4736,7 +4736,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           channel:
                             description: The channel or user to post to.
@@ -5385,7 +5385,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiURL:
                             description: The SNS endpoint. The default is that of the region.
@@ -5953,7 +5953,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiURL:
                             description: The Bot API server. The default is the global one.
@@ -6480,7 +6480,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiKey:
                             description: Holds the API key. The default is the global one.
@@ -7019,7 +7019,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiURL:
                             description: The messages endpoint. The default is the global one.
@@ -7512,7 +7512,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           url:
                             description: Where to POST. From Alertmanager 0.31 it may be a template.
@@ -8025,7 +8025,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 x-kubernetes-map-type: atomic
                               proxyURL:
-                                description: An older spelling of proxyUrl, which wins over it.
+                                description: An older spelling of proxyUrl. Where both are set, this one counts.
                                 type: string
                           apiSecret:
                             description: Holds the application's secret. The default is the global one.

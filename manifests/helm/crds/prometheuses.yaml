@@ -6950,7 +6950,7 @@ spec:
                     description: The Thanos release that the image holds. Flags are written for it.
                     type: string
                   image:
-                    description: The image to run. Without a tag or digest it gets `version` as its tag.
+                    description: The image to run, as it is written.
                     type: string
                   baseImage:
                     description: "Deprecated: use `image`. The image's name without a tag."

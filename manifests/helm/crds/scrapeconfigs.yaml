@@ -4560,7 +4560,7 @@ spec:
                   type: object
                   properties:
                     region:
-                      description: The AWS region. An object without it is rejected.
+                      description: The AWS region. Before Prometheus 3.14, an object without it is rejected.
                       type: string
                       minLength: 1
                     accessKey:
@@ -4799,7 +4799,7 @@ spec:
                   type: object
                   properties:
                     region:
-                      description: The AWS region. An object without it is rejected.
+                      description: The AWS region. Before Prometheus 3.14, an object without it is rejected.
                       type: string
                       minLength: 1
                     accessKey:
