@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use narthex_api::{Kind, ObjectId, Resource};
 use narthex_core::cost::budget::Monitor;
 use narthex_core::cost::{self, Shard};
+use narthex_core::plan::Fragment;
 use narthex_core::status::{Figures, Polling, Seen, sample_limit, targets};
 use narthex_core::workload::Workload;
 
@@ -73,7 +74,8 @@ impl Question for Targets {
         let (owners, workload) = (poller.owners(servers, Topic::Targets), servers.workload.clone());
         let is_budgeted =
             failure.is_none() && workload.kind() == Kind::Prometheus && poller.operator.wardens.has_budgets();
-        off_thread(move || Scraping::new(&workload, owners, shards, is_budgeted)).await
+        let kept = poller.operator.statuses.kept(&workload.resource.id);
+        off_thread(move || Scraping::new(&workload, owners, &kept, shards, is_budgeted)).await
     }
 
     fn report(Poller { operator, .. }: &Poller, id: &ObjectId, seen: Seen<Self::Answer>) {
@@ -85,11 +87,24 @@ impl Question for Targets {
 }
 
 impl Scraping {
-    fn new(workload: &Workload, owners: Vec<Arc<Resource>>, shards: Vec<Shard>, is_budgeted: bool) -> Self {
+    fn new(
+        workload: &Workload,
+        owners: Vec<Arc<Resource>>,
+        kept: &[Arc<Fragment>],
+        shards: Vec<Shard>,
+        is_budgeted: bool,
+    ) -> Self {
         let discovered = cost::discovered(workload, &shards);
         let ids = owners.iter().map(|owner| owner.id.clone()).collect();
         let all: BTreeMap<_, _> = targets::by_owner(ids, shards.into_iter().flat_map(|shard| shard.targets).collect());
-        let monitor = |owner: Arc<Resource>| Some(Monitor::new(owner.clone(), all.get(&owner.id)?, workload.common()));
+        let kept: BTreeMap<_, _> = kept.iter().map(|fragment| (&fragment.resource.id, fragment)).collect();
+        let monitor = |owner: Arc<Resource>| {
+            let monitor = Monitor::new(owner.clone(), all.get(&owner.id)?, workload.common());
+            Some(match kept.get(&owner.id) {
+                Some(fragment) => monitor.kept_with_limit(fragment.own_sample_limit()),
+                None => monitor,
+            })
+        };
         let monitors = is_budgeted.then(|| owners.into_iter().filter_map(monitor).collect());
         let mut scraping = Self { monitors, ..Self::default() };
         for (id, scraped) in all {

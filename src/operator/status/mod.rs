@@ -54,6 +54,10 @@ impl Statuses {
         lock(&self.verdicts).running(workload)
     }
 
+    pub fn kept(&self, workload: &ObjectId) -> Vec<Arc<Fragment>> {
+        lock(&self.verdicts).kept(workload)
+    }
+
     pub fn set_figures(&self, workload: &ObjectId, topic: Topic, seen: Seen<FiguresByOwner>) {
         let is_unknown = matches!(seen, Seen::Unknown(_));
         let changed = lock(&self.verdicts).set_figures(workload, topic, seen);

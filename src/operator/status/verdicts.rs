@@ -85,6 +85,12 @@ impl Verdicts {
         Some(fragments.iter().filter(|fragment| fragment.runs()).map(|fragment| fragment.resource.clone()).collect())
     }
 
+    /// Those of which an earlier revision runs.
+    pub fn kept(&self, workload: &ObjectId) -> Vec<Arc<Fragment>> {
+        let fragments = self.0.get(workload).and_then(|known| known.fragments.as_ref().ok());
+        fragments.into_iter().flatten().filter(|fragment| fragment.kept.is_some()).cloned().collect()
+    }
+
     /// Returns the objects whose figures have changed, or `None` where that may be any.
     pub fn set_figures(
         &mut self,

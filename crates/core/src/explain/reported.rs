@@ -8,7 +8,7 @@ use super::chain::{Chain, Link, counted};
 use super::selection::Selector;
 use super::servers::LOADED;
 use super::{Subject, rules, scrape};
-use crate::status::{ConditionStatus, ConditionType, NO_READY_POD, failures, is_held_back};
+use crate::status::{ConditionStatus, ConditionType, NO_READY_POD, failures, hold_of, is_held_back};
 
 const LINK: &str = "status";
 const ASK_OPERATOR: &str = "check that the operator runs, watches this namespace and has the workload's controller id";
@@ -37,6 +37,12 @@ pub fn current(subject: &Subject, selector: &Selector) -> Option<Binding> {
     let binding = Binding::deserialize(&selector.binding).ok().filter(|_| subject.cluster.is_live())?;
     let seen = ConditionType::Accepted.find_in(&binding.conditions)?.observed_generation;
     (seen == subject.resource.generation).then_some(binding)
+}
+
+/// The hold on what runs of the subject, which only its status tells.
+pub fn hold(subject: &Subject, selector: &Selector) -> Option<String> {
+    let binding = current(subject, selector)?;
+    hold_of(&binding).map(|hold| format!("what runs of it is {hold}"))
 }
 
 /// Settles the links that could not be checked from here.

@@ -43,7 +43,9 @@ pub fn judge(subject: &Subject, selector: &Selector, chain: &mut Chain) -> Optio
     // A file may have been edited since it got its status.
     let reported = reported::verdict(subject, selector).filter(|_| is_partial || subject.cluster.is_live());
     let link = match (errors.split_first(), reported) {
-        (Some((first, others)), _) => Link::rejection("rejected", first).details(others),
+        (Some((first, others)), _) => {
+            Link::rejection("rejected", first).details(others).details(reported::hold(subject, selector))
+        }
         (None, Some(reported)) if obstacle.is_none() => reported,
         _ if !unread.is_empty() => Link::unchecked(LINK, format!("{}; the rest is valid", few(unread))),
         _ => match &selector.inputs {

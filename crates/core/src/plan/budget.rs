@@ -26,8 +26,8 @@ pub(super) fn held_back(fragment: &Fragment, hold: &Hold) -> Option<Fragment> {
         job["sample_limit"] = own.map_or(hold.sample_limit, |own| own.min(hold.sample_limit)).into();
     }
     let mut held = fragment.overruled(Verdict::Rejected, None);
-    // An object that is rejected anyway keeps its own reason.
-    let place = if fragment.is_accepted() { 0 } else { held.diagnostics.len() };
+    // An object that is rejected anyway keeps its own reason, and the note on what runs. A status has few lines more.
+    let place = if fragment.is_accepted() { 0 } else { held.diagnostics.len().min(2) };
     held.diagnostics.insert(place, hold.diagnostic());
     held.kept.clone_from(&fragment.kept);
     let content = with_note(jobs, Some(limits.to_string().as_str()));
@@ -38,6 +38,15 @@ pub(super) fn held_back(fragment: &Fragment, hold: &Hold) -> Option<Fragment> {
 /// The revision as it was before any hold. Whether it is held now is for the ledger to say.
 pub(super) fn released(revision: &Arc<Revision>) -> Arc<Revision> {
     without_hold(revision).map_or_else(|| revision.clone(), Arc::new)
+}
+
+impl Fragment {
+    /// The `sample_limit` that its jobs have without a hold.
+    pub fn own_sample_limit(&self) -> Option<i64> {
+        let revision = released(self.revision.as_ref()?);
+        let jobs = read_jobs(&revision.text())?;
+        jobs.first()?["sample_limit"].as_i64()
+    }
 }
 
 fn without_hold(revision: &Revision) -> Option<Revision> {

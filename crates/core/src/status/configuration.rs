@@ -195,7 +195,13 @@ pub fn new_rejections(
     status.bindings.iter().filter(|binding| binding.operator == operator).filter_map(news).collect()
 }
 
-/// Whether it runs under a limit, for having grown past its namespace's budget.
+/// What the status says of a hold, also of one on the last good revision of a rejected object.
+pub fn hold_of(binding: &Binding) -> Option<&str> {
+    let code = format!(" [{}]", Code::OverBudget);
+    accepted(binding)?.message.lines().find_map(|line| line.strip_suffix(code.as_str()))
+}
+
+/// Whether all that is wrong with it is that it runs under a limit, for having grown past its namespace's budget.
 pub fn is_held_back(binding: &Binding) -> bool {
     accepted(binding).is_some_and(|condition| condition.reason == Reason::OverBudget.text())
 }

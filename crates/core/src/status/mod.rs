@@ -19,7 +19,7 @@ mod workload;
 
 pub(crate) use condition::shortened;
 pub use condition::{ConditionStatus, ConditionType, Reason, describe};
-pub use configuration::{Selected, Stall, Taker, Verdict, is_held_back, new_rejections};
+pub use configuration::{Selected, Stall, Taker, Verdict, hold_of, is_held_back, new_rejections};
 pub use figures::{Figures, has_figures};
 pub use pruning::Pruning;
 pub use seen::{NO_READY_POD, PERIOD, Polling, Seen, pods_to_ask};

@@ -19,9 +19,15 @@ const NEW_FOR: SignedDuration = SignedDuration::from_mins(10);
 pub struct Monitor {
     pub(super) resource: Arc<Resource>,
     scrapes: Vec<Scrape>,
+    /// Set where an earlier revision runs in place of the spec.
+    kept_limit: Option<KeptLimit>,
     /// The workload's `sampleLimit` and `enforcedSampleLimit`.
     workload_limits: [Option<i64>; 2],
 }
+
+/// The sample limit of an earlier revision, if it has one.
+#[derive(Clone, Copy)]
+struct KeptLimit(Option<i64>);
 
 /// The last scrape of one target.
 #[derive(Clone, Copy)]
@@ -54,8 +60,14 @@ impl Monitor {
         Self {
             resource,
             scrapes: targets.into_iter().map(Scrape::of).collect(),
+            kept_limit: None,
             workload_limits: workload.map(|it| [it.sample_limit, it.enforced_sample_limit]).unwrap_or_default(),
         }
+    }
+
+    /// For an object of which an earlier revision runs, with this limit. That of its spec then limits nothing.
+    pub fn kept_with_limit(self, sample_limit: Option<i64>) -> Self {
+        Self { kept_limit: Some(KeptLimit(sample_limit)), ..self }
     }
 
     pub fn namespace(&self) -> &Arc<str> {
@@ -107,7 +119,10 @@ impl Monitor {
     /// The limit that it has without a hold.
     pub(super) fn own_limit(&self) -> u64 {
         let set = |limit: Option<i64>| limit.and_then(|it| u64::try_from(it).ok()).filter(|it| *it > 0);
-        let own = self.resource.decode::<Value>().ok().and_then(|spec| spec["sampleLimit"].as_i64());
+        let own = match self.kept_limit {
+            Some(KeptLimit(limit)) => limit,
+            None => self.resource.decode::<Value>().ok().and_then(|spec| spec["sampleLimit"].as_i64()),
+        };
         let [default, enforced] = self.workload_limits.map(set);
         set(own).or(default).into_iter().chain(enforced).min().unwrap_or(u64::MAX)
     }

@@ -21,13 +21,15 @@ struct Shop {
     warden: Warden,
     budget: Option<Budget>,
     generation: i64,
+    /// The `sampleLimit` in the spec of `a`, and whether that spec is rejected.
+    edit: Option<(i64, bool)>,
     now: Instant,
 }
 
 impl Shop {
     fn new(mode: Mode, sizes: Sizes) -> Self {
         let budget = Some(Budget { rule: "fair".into(), mode, series: 1000, kinds: vec![Kind::Probe] });
-        let mut shop = Self { warden: Warden::default(), budget, generation: 1, now: Instant::now() };
+        let mut shop = Self { warden: Warden::default(), budget, generation: 1, edit: None, now: Instant::now() };
         shop.run(20, sizes);
         shop
     }
@@ -35,7 +37,8 @@ impl Shop {
     fn probe(&self, name: &str) -> Arc<Resource> {
         let metadata =
             json!({"namespace": "shop", "name": name, "uid": format!("uid-{name}"), "generation": self.generation});
-        Resource::from_object(Kind::Probe, &json!({"metadata": metadata, "spec": {}})).into()
+        let spec = self.edit.filter(|_| name == "a").map_or(json!({}), |(limit, _)| json!({"sampleLimit": limit}));
+        Resource::from_object(Kind::Probe, &json!({"metadata": metadata, "spec": spec})).into()
     }
 
     fn limit(&self, name: &str) -> Option<u64> {
@@ -63,7 +66,8 @@ impl Shop {
             Some(samples) => (&*job, &**instance, if samples > limit { "refused" } else { "up" }, samples),
         });
         let all = targets::by_owner(vec![resource.id.clone()], shard(&Vec::from_iter(listed)).targets);
-        Monitor::new(resource.clone(), &all[&resource.id], None)
+        let monitor = Monitor::new(resource.clone(), &all[&resource.id], None);
+        if self.edit.is_some_and(|(_, is_rejected)| is_rejected) { monitor.kept_with_limit(None) } else { monitor }
     }
 
     /// Looks every ten seconds. Returns who is held back after each look, without repeats.
@@ -205,6 +209,16 @@ fn an_edit_releases_a_monitor_that_has_no_targets() {
     assert_eq!(shop.run(120, emptied), ["a"]);
     shop.generation += 1;
     assert_eq!(shop.run(60, emptied), ["a", ""]);
+}
+
+#[test]
+fn a_sample_limit_releases_only_once_it_is_accepted() {
+    let mut shop = held_shop();
+    (shop.generation, shop.edit) = (2, Some((50, true)));
+    assert_eq!(shop.run(900, EXPLODED), ["a"]);
+    assert_eq!(shop.limit("a"), Some(295));
+    (shop.generation, shop.edit) = (3, Some((50, false)));
+    assert_eq!(shop.run(40, EXPLODED), ["a", ""]);
 }
 
 #[test]

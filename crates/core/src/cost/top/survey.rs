@@ -16,7 +16,7 @@ use crate::explain::view::{Answer, Running};
 use crate::explain::{ClusterView, VisibleObjects, counted, running};
 use crate::plan::job_owner;
 use crate::status::targets::Target;
-use crate::status::{NO_READY_POD, is_held_back, rules};
+use crate::status::{NO_READY_POD, hold_of, is_held_back, rules};
 
 pub const RULES_PATH: &str = "/api/v1/rules?exclude_alerts=true";
 
@@ -38,7 +38,8 @@ pub struct Member {
 
 impl Member {
     fn row(&self, workload: &ObjectId) -> Row {
-        Row { held_back: self.binding.as_ref().is_some_and(is_held_back), ..Row::of(workload, &self.resource.id) }
+        let held_back = self.binding.as_ref().is_some_and(|it| is_held_back(it) || hold_of(it).is_some());
+        Row { held_back, ..Row::of(workload, &self.resource.id) }
     }
 
     fn row_by_status(&self, workload: &ObjectId) -> Row {

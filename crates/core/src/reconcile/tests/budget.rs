@@ -68,6 +68,8 @@ fn a_release_frees_the_last_good_revision_of_a_rejected_monitor() {
         assert_eq!(stage.jobs()[0]["sample_limit"], 295);
         stage.apply(Kind::Probe, "shop", "a", probe("soon"));
         assert_eq!(stage.jobs()[0]["sample_limit"], 295);
+        let (plan, _) = stage.reconcile();
+        assert_eq!(plan.fragments[0].own_sample_limit(), own_limit);
 
         stage.ledger = Some(Ledger::default());
         assert_eq!(stage.jobs(), free);

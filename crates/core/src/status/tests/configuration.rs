@@ -6,7 +6,7 @@ use narthex_schema::diagnostic::{Code, Diagnostic};
 use serde_json::json;
 
 use super::{at, readiness, resource};
-use crate::status::{Figures, Pruning, Seen, Selected, Stall, Taker, Verdict, new_rejections, targets};
+use crate::status::{Figures, Pruning, Seen, Selected, Stall, Taker, Verdict, hold_of, new_rejections, targets};
 
 const ACCEPTED: Verdict = Verdict::Accepted(Vec::new());
 
@@ -50,6 +50,17 @@ fn the_columns_sum_up_the_verdicts() {
         let status = first_status(verdicts);
         assert_eq!((&*status.accepted, &*status.accepted_by), (accepted, by));
         assert!(status.reason.contains(reason) && status.reason.is_empty() == reason.is_empty(), "{status:?}");
+    }
+}
+
+#[test]
+fn a_hold_shows_behind_another_reason() {
+    let bad = Diagnostic::error(Code::InvalidValue, "spec.a", "is bad");
+    let held = Diagnostic::error(Code::OverBudget, "", "held back");
+    for (errors, hold) in
+        [(vec![bad.clone()], None), (vec![held.clone()], Some("held back")), (vec![bad, held], Some("held back"))]
+    {
+        assert_eq!(hold_of(&first_status(vec![Verdict::Rejected(errors)]).bindings[0]), hold);
     }
 }
 
