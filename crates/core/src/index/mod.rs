@@ -52,8 +52,9 @@ pub struct Inputs {
     /// The Services and Pods, by the kind of monitor that is to be narrowed with them. Only the operator's watches see
     /// all of those, so the index leaves this empty.
     pub sightings: BTreeMap<Kind, Sightings>,
-    /// The Alertmanagers in the namespaces to which a Prometheus sends.
-    pub alertmanagers: Vec<Arc<Workload>>,
+    /// The Alertmanagers in the namespaces to which a Prometheus sends. With `None` for one whose spec cannot be read,
+    /// since its pods run on.
+    pub alertmanagers: Vec<(ObjectId, Option<Arc<Workload>>)>,
     pub sources: SourceStore,
 }
 
@@ -192,7 +193,8 @@ impl Index {
             let selected = selected.filter(|resource| base.as_ref().is_none_or(|base| base.id != resource.id));
             let siblings = self.siblings(id).filter_map(|sibling| self.workload(sibling)?.clone().ok()).collect();
             let all = self.of_kind(Kind::Alertmanager, None).filter(|it| workload.sends_to(&it.id.namespace));
-            let alertmanagers = all.filter_map(|it| self.workload(&it.id)?.clone().ok()).collect();
+            let alertmanagers =
+                all.filter_map(|it| Some((it.id.clone(), self.workload(&it.id)?.clone().ok()))).collect();
             let (selected, sightings) = (selected.cloned().collect(), BTreeMap::new());
             Inputs { selected, workload, base, siblings, sightings, alertmanagers, sources: self.sources.clone() }
         }))

@@ -35,10 +35,10 @@ pub fn to_alertmanagers(
             continue;
         }
         let (namespace, plain) = (written.namespace.as_deref().unwrap_or(scope.namespace), entry.clone());
-        for alertmanager in inputs.alertmanagers.iter().filter(|it| *it.resource.id.namespace == *namespace) {
-            let (id, is_protected) = (&alertmanager.resource.id, alertmanager.users_secret().is_some());
+        for (id, alertmanager) in inputs.alertmanagers.iter().filter(|(id, _)| *id.namespace == *namespace) {
+            let is_protected = alertmanager.as_ref().map(|it| it.users_secret().is_some());
             if namespace != scope.namespace {
-                if is_protected {
+                if is_protected == Some(true) {
                     let field = format!("alerting.alertmanagers[{index}].basicAuth");
                     let message = format!("is not set, and {id} refuses alerts without a password");
                     let error = scope.error(Code::NoAlertmanager, &field, message);
@@ -50,7 +50,7 @@ pub fn to_alertmanagers(
             let Some(password) = Password::of(id, scope) else {
                 // Going on without it would lose alerts, where the last connections still work.
                 let source = Password::source(id);
-                let why = inputs.sources.unreadable(&source).filter(|_| is_protected);
+                let why = inputs.sources.unreadable(&source).filter(|_| is_protected != Some(false));
                 why.map_or(Ok(()), |why| Err(scope.unreadable("alerting", source.kind, &source.name, why)))?;
                 continue;
             };

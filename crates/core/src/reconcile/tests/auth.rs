@@ -201,6 +201,13 @@ fn only_a_prometheus_beside_an_alertmanager_gets_its_password_and_only_for_its_p
     }
     assert!(plan.diagnostics.iter().any(|it| it.path == "spec.alerting.alertmanagers[1].basicAuth"));
 
+    // Its pods go on asking while its spec cannot be read.
+    let selector = json!({"matchExpressions": [{"key": "a", "operator": "Bogus"}]});
+    stage.apply(Kind::Alertmanager, "home", "shut", protected(json!({"silenceSelector": selector})));
+    assert!(stage.index.workload(&ObjectId::new(Kind::Alertmanager, "home", "shut")).unwrap().is_err());
+    assert_eq!(stage.reconcile().1["alerting"], config["alerting"]);
+    stage.apply(Kind::Alertmanager, "home", "shut", protected(json!({})));
+
     // Its old pods still ask.
     assert!(stage.index.remove(&ObjectId::new(Kind::Alertmanager, "home", "shut")).contains(&stage.workload));
     stage.apply(Kind::Alertmanager, "home", "shut", json!({}));
