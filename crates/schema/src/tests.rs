@@ -118,13 +118,6 @@ fn rules_see_typed_and_escaped_fields() {
     );
     let quoting = json!({"rule": "has(self.name)", "messageExpression": "'not ' + string(self.ratio)"});
     assert_eq!(judge(quoting), ["spec: must satisfy `has(self.name)`"]);
-    let nested = |depth: usize| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
-    let chained = |length: usize| format!("1{} > 0", " + 1".repeat(length));
-    for (rule, is_too_deep) in [(nested(16), false), (nested(300), true), (chained(399), false), (chained(5000), true)]
-    {
-        let findings = judge(json!({"rule": rule}));
-        assert_eq!(findings.iter().filter(|it| it.contains("only the API server")).count(), usize::from(is_too_deep));
-    }
     assert_eq!(judge(json!({"rule": "novel(self)"})), ["spec: only the API server can check the rule `novel(self)`"]);
 }
 
@@ -139,4 +132,17 @@ fn metadata_is_checked_without_a_schema() {
     let paths: Vec<_> =
         found.iter().filter_map(|problem| problem.split(':').next()?.strip_prefix("metadata.")).collect();
     assert_eq!(paths, ["label", "name", "labels.version", "namespace", "labels.a/b/c", "labels.fine"]);
+}
+
+#[test]
+fn a_rule_too_deep_for_the_stack_is_left_to_the_api_server() {
+    let nested = |depth: usize| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
+    let chained = |length: usize| format!("1{} > 0", " + 1".repeat(length));
+    for (rule, count) in [(nested(16), 0), (nested(300), 1), (chained(199), 0), (chained(5000), 1)] {
+        let schema = json!({"type": "object", "x-kubernetes-validations": [{"rule": rule}]});
+        // As large as the main thread's stack, on which other operators' CRDs are judged.
+        let thread = std::thread::Builder::new().stack_size(8 << 20).spawn(move || problems(&schema, json!({})));
+        let found = thread.unwrap().join().unwrap();
+        assert!(found.len() == count && found.iter().all(|it| it.contains("only the API server")), "{found:?}");
+    }
 }

@@ -15,7 +15,7 @@ use regex::Regex;
 const MAX_CACHED_PATTERNS: usize = 256;
 /// The parser and the interpreter recurse for each bracket and operator, and these many fit a thread's stack.
 const MAX_NESTING: usize = 16;
-const MAX_OPERATORS: usize = 400;
+const MAX_OPERATORS: usize = 200;
 const TYPES: [&str; 9] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type"];
 
 thread_local! {

@@ -230,7 +230,8 @@ fn a_kept_job_does_not_keep_a_socket_by_imitating_its_denial() {
     stage.apply(Kind::ServiceMonitor, "team", "shop", monitor(json!({"scrapeTimeout": "1h"})));
     stage.set(workload(true));
     let job = stage.jobs().remove(0);
-    assert_eq!(job["relabel_configs"].as_array().unwrap().last(), Some(&denial));
+    let mut rules = job["relabel_configs"].as_array().unwrap().iter();
+    assert_eq!(rules.rfind(|rule| rule.to_string().contains("__unix_socket__")), Some(&denial));
     assert_eq!(stage.jobs(), [job]);
 }
 

@@ -115,6 +115,7 @@ fn cors_origin<'p>(pattern: Option<&'p str>, scope: &mut Scope) -> Result<Option
 }
 
 fn server_flags(flags: &mut Flags, parts: &Parts, spec: &AlertmanagerSpec, scope: &mut Scope) -> Result<()> {
+    check_durations(spec, scope)?;
     let (workload, pod) = (parts.workload, &spec.pod);
     let is_alone = workload.replicas() == 1 && !spec.force_enable_cluster_mode;
     let host = if pod.listen_local { "127.0.0.1" } else { "" };
@@ -187,6 +188,21 @@ fn peer_timeout<'a>(spec: &'a AlertmanagerSpec, scope: &mut Scope) -> &'a str {
         scope.warn(Code::NoEffect, "cluster.peerTimeout", "has no effect, since clusterPeerTimeout is set");
     }
     or_default(standard, unless_zero("cluster.peerTimeout", &cluster.peer_timeout, scope))
+}
+
+/// The CRD's pattern lets through a duration too long for Go, at which Alertmanager exits.
+fn check_durations(spec: &AlertmanagerSpec, scope: &Scope) -> Result<()> {
+    for (field, text) in [
+        ("retention", &*spec.retention),
+        ("clusterGossipInterval", &spec.cluster_gossip_interval),
+        ("clusterPushpullInterval", &spec.cluster_pushpull_interval),
+        ("clusterPeerTimeout", &spec.cluster_peer_timeout),
+    ] {
+        if let Some(why) = duration::go(text).err().filter(|_| !text.is_empty()) {
+            return Err(scope.error(Code::InvalidDuration, field, why).hint("write a duration such as 120h"));
+        }
+    }
+    Ok(())
 }
 
 /// Empty in place of a duration of zero, with which Alertmanager 0.34 and later do not start.

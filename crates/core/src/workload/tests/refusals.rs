@@ -31,6 +31,8 @@ fn a_spec_that_cannot_run_is_refused_at_its_field() {
         assert_eq!(built.problems, [problem], "{spec}");
     }
     assert_eq!(Built::of(Kind::ThanosRuler, "").problems, ["MissingField spec.queryEndpoints"]);
+    let endless = Built::of(Kind::Alertmanager, "retention: 99999999999999h");
+    assert_eq!(endless.problems, ["InvalidDuration spec.retention"]);
     let no_client = format!("clusterTLS: {{server: {TLS}, client: {{cert: {{secret: {{name: a, key: b}}}}}}}}");
     assert_eq!(Built::of(Kind::Alertmanager, &no_client).problems, ["MissingField spec.clusterTLS.client"]);
 }

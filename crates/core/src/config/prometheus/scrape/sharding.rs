@@ -6,7 +6,7 @@ use narthex_schema::diagnostic::{Code, Diagnostic, Result};
 use narthex_syntax::json::{items, text};
 use serde_json::{Value, json};
 
-use super::rules::{extract, keep, replace, set};
+use super::rules::{drop_label, extract, keep, replace, set};
 use super::{ladder, probe};
 use crate::config::prometheus::shards::{self, ShardCounts, Tenants};
 use crate::config::prometheus::value::topology;
@@ -18,6 +18,8 @@ const ZONE: &str = "__tmp_topology";
 const CURRENT_SHARD: &str = "__tmp_current_shard";
 /// A target's shard, and during a handover its next one.
 const OWNERS: [&str; 2] = ["__tmp_owner_shard", "__tmp_next_owner_shard"];
+/// A pod's shard, among all or within its zone.
+const VARIABLES: [&str; 2] = ["SHARD", "INZONE_SHARD"];
 /// A target with this label goes to every shard.
 const OPT_OUT: &str = "__tmp_disable_sharding";
 
@@ -78,7 +80,7 @@ impl Sharding {
         if let Some(mut owners) = shards.iter().map(of_tenant).collect::<Option<Vec<_>>>() {
             owners.dedup();
             rules.extend(OWNERS.iter().zip(&owners).map(|(label, owner)| set(label, &owner.to_string()).into_value()));
-            rules.push(keep_owners(owners.len(), variable));
+            rules.extend([keep_owners(owners.len(), variable), forget_owners()]);
             return rules;
         }
         if let Some(Topology { zones, pods_have_zone }) = self.topology {
@@ -102,7 +104,7 @@ impl Sharding {
             for (owner, &count) in OWNERS.iter().zip(&shards) {
                 rules.extend(ladder::rules(HASH, base.unwrap_or(count), count, owner));
             }
-            rules.push(keep_owners(shards.len(), variable));
+            rules.extend([keep_owners(shards.len(), variable), own_hash(variable), forget_owners()]);
         }
         rules
     }
@@ -147,8 +149,11 @@ pub fn unsplit(job: &mut Value) -> Option<String> {
     let is_probe = text(&job["job_name"]).starts_with("probe/");
     let rules = job.get_mut("relabel_configs")?.as_array_mut()?;
     let first_source = |rule: &Value| text(&rule["source_labels"][0]).to_owned();
+    if rules.pop_if(|rule| *rule == forget_owners()).is_some() {
+        rules.pop_if(|rule| VARIABLES.into_iter().any(|variable| *rule == own_hash(variable)));
+    }
     let [.., hash, last] = &rules[..] else { return None };
-    let is_last = |rule: fn(&str) -> Value| ["SHARD", "INZONE_SHARD"].into_iter().any(|it| *last == rule(it));
+    let is_last = |rule: fn(&str) -> Value| VARIABLES.into_iter().any(|it| *last == rule(it));
     let mut label = first_source(hash);
     if is_last(|variable| keep_own(HASH, variable)) && hash["action"] == "hashmod" {
         rules.truncate(rules.len() - 2);
@@ -183,6 +188,17 @@ fn fill(sources: &[&str], regex: &str, target: &str) -> Value {
 
 fn keep_own(label: &str, variable: &str) -> Value {
     keep(&[label, OPT_OUT], format!("$({variable});|.+;.+"))
+}
+
+/// Prometheus starts a target anew when any of its labels changes, even a temporary one. With this rule and
+/// [`own_hash`], a target that stays on its shard has the same labels at every number of shards.
+fn forget_owners() -> Value {
+    drop_label(&[OWNERS[0], OWNERS[1], ladder::DICE].join("|"))
+}
+
+/// What the plain `hashmod` leaves on the targets that a shard keeps.
+fn own_hash(variable: &str) -> Value {
+    set(HASH, &format!("$({variable})")).into_value()
 }
 
 /// Keeps the targets that this shard has by the first of [`OWNERS`], or by both.

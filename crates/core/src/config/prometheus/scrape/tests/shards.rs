@@ -1,6 +1,6 @@
 //! Which shards keep a target, under the strategies that move few.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use narthex_api::Labels;
 use serde_json::{Value, json};
@@ -75,6 +75,30 @@ fn during_a_handover_a_target_has_its_old_and_its_new_shard() {
         let [old, both, new] = [(serving, serving), (serving, next), (next, next)].map(at);
         assert_ne!(old, new, "{strategy}");
         assert_eq!(both, Vec::from_iter(old.iter().zip(&new).map(|(old, new)| old | new)), "{strategy}");
+    }
+}
+
+#[test]
+fn a_target_has_the_same_labels_for_as_long_as_it_stays_on_its_shard() {
+    for (strategy, namespace) in
+        [(json!({"stableFrom": 2}), "shop"), (by_namespace(), "platform"), (by_namespace(), "shop")]
+    {
+        let mut seen = BTreeMap::<_, Vec<Labels>>::new();
+        for counts in [(2, 2), (2, 3), (3, 3), (3, 1), (1, 1)] {
+            let rules = job(&strategy, counts, namespace)["relabel_configs"].to_string();
+            for shard in ["0", "1", "2"] {
+                let rules: Vec<_> = serde_json::from_str(&rules.replace("$(SHARD)", shard)).unwrap();
+                let mut pipeline = Pipeline::new(&rules);
+                for target in 0..20 {
+                    let labels = Labels::from([("__address__".into(), format!("10.0.0.{target}:80"))]);
+                    if let Outcome::Kept(labels) = pipeline.apply(labels).unwrap() {
+                        seen.entry((target, shard)).or_default().push(labels);
+                    }
+                }
+            }
+        }
+        assert!(seen.values().any(|all| all.len() > 2), "{strategy}");
+        assert!(seen.values().all(|all| all.iter().all(|labels| *labels == all[0])), "{strategy}: {seen:?}");
     }
 }
 
