@@ -58,9 +58,13 @@ pub fn add_unread(selected: &mut Vec<Arc<Resource>>, stored: &StoredFiles, names
     }
 }
 
-/// Remembers each overridden rule for as long as it and the overrides that reach it stay the same.
+/// What the last plan made of the overrides, for as long as it stays the same.
 #[derive(Default)]
-pub(super) struct Overridden(HashMap<ObjectId, Derived>);
+pub(super) struct Overridden {
+    rules: HashMap<ObjectId, Derived>,
+    /// Each override's fragment, without and with its effect. A new allocation would have its status worked out again.
+    overrides: HashMap<ObjectId, (Arc<Fragment>, Arc<Fragment>)>,
+}
 
 struct Derived {
     written: Arc<Fragment>,
@@ -101,7 +105,8 @@ impl Draft<'_> {
         for written in cache.render(objects, &inputs.sources, &mut self.budget) {
             let id = written.resource.id.clone();
             let digests = Vec::from_iter(set.reaching(&id.namespace).map(|(id, _)| digests[id]));
-            let known = earlier.0.remove(&id).filter(|it| Arc::ptr_eq(&it.written, &written) && it.digests == digests);
+            let known =
+                earlier.rules.remove(&id).filter(|it| Arc::ptr_eq(&it.written, &written) && it.digests == digests);
             let mut derived = known.unwrap_or_else(|| self.derive(written, digests, &set, &cache.settings));
             let size = |fragment: &Fragment| fragment.revision.as_ref().map_or(0, |revision| revision.size);
             let growth = derived.fragment.as_deref().map_or(0, size).saturating_sub(size(&derived.written));
@@ -111,13 +116,20 @@ impl Draft<'_> {
             let entry = self.chooser.choose(Owner::Object(id.clone()), wanted, Some(cache.clone()));
             derived.add_effects(entry.chosen.is_accepted(), &mut effects);
             self.entries.push(entry);
-            self.overridden.0.extend(fits.then_some((id, derived)));
+            self.overridden.rules.extend(fits.then_some((id, derived)));
         }
 
         for mut entry in overrides {
             let id = &entry.chosen.resource.id;
-            if let Some((object, _)) = running.iter().find(|(object, _)| object.id == *id) {
-                entry.chosen = effects.remove(id).unwrap_or_default().on(&entry.chosen, object).into();
+            if let Ok(place) = running.binary_search_by(|(object, _)| object.id.cmp(id)) {
+                let new = effects.remove(id).unwrap_or_default().on(&entry.chosen, &running[place].0);
+                let same = earlier.overrides.remove(id).filter(|(plain, known)| {
+                    Arc::ptr_eq(plain, &entry.chosen)
+                        && (&known.overrides, &known.diagnostics) == (&new.overrides, &new.diagnostics)
+                });
+                let shown = same.map_or_else(|| Arc::new(new), |(_, known)| known);
+                self.overridden.overrides.insert(id.clone(), (entry.chosen.clone(), shown.clone()));
+                entry.chosen = shown;
             }
             self.entries.push(entry);
         }

@@ -364,3 +364,23 @@ fn what_runs_in_place_of_a_refused_edit_follows_the_budget() {
         assert_eq!(revision_of("2m", &history).text(), expected.text());
     }
 }
+
+#[test]
+fn an_override_keeps_its_fragment_until_its_effect_changes() {
+    let mut server = prometheus("main");
+    server["spec"]["alertOverrideSelector"] = json!({});
+    let rule = |alert: &str| {
+        let groups = json!([{"name": "g", "rules": [{"alert": alert, "expr": "up > 1"}]}]);
+        object(Kind::PrometheusRule, "a", "r", json!({}), json!({"groups": groups}))
+    };
+    let change = object(Kind::AlertOverride, "a", "o", json!({}), json!({"rules": [{"alert": "A", "threshold": 2}]}));
+    let (mut planner, mut index) = (planner(), index_of([server, rule("A"), change]));
+    let mut fragment_after = |edit: Value| {
+        index.add_object(&edit);
+        let plan = plan_of(&mut planner, &index, "main", None);
+        plan.fragment(&Owner::Object(ObjectId::new(Kind::AlertOverride, "a", "o"))).unwrap().clone()
+    };
+    let [first, same, idle] = [monitor("m", "/1"), monitor("m", "/2"), rule("B")].map(&mut fragment_after);
+    assert!(Arc::ptr_eq(&first, &same));
+    assert_eq!([&same, &idle].map(|it| it.overrides.as_ref().unwrap().total), [1, 0]);
+}
