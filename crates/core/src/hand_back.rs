@@ -104,7 +104,15 @@ mod tests {
     #[test]
     fn what_upstream_or_others_keep_up_to_date_stays() {
         let conditions = |kinds: &[&str]| Value::from_iter(kinds.iter().map(|kind| json!({"type": kind})));
-        let all = conditions(&["Available", "ConfigLoaded", "Reconciled", "RemoteWriteKeepingUp", "Stalled", "Theirs"]);
+        let all = conditions(&[
+            "Available",
+            "ConfigLoaded",
+            "Reconciled",
+            "PolicyCompliant",
+            "RemoteWriteKeepingUp",
+            "Stalled",
+            "Theirs",
+        ]);
         let status = json!({"replicas": 1, "observedGeneration": 1, "objects": {"accepted": 1}, "conditions": all});
         let remaining = remaining_status(Kind::Alertmanager, &status).unwrap();
         assert_eq!(remaining, json!({"replicas": 1, "conditions": conditions(&["Available", "Reconciled", "Theirs"])}));

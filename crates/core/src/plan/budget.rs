@@ -26,7 +26,8 @@ pub(super) fn held_back(fragment: &Fragment, hold: &Hold) -> Option<Fragment> {
         job["sample_limit"] = own.map_or(hold.sample_limit, |own| own.min(hold.sample_limit)).into();
     }
     let mut held = fragment.overruled(Verdict::Rejected, None);
-    // An object that is rejected anyway keeps its own reason, and the note on what runs. A status has few lines more.
+    // An object that is rejected anyway keeps its own reason first, and then the note on what runs. The hold comes
+    // right after those, since a status shows only the first few diagnostics.
     let place = if fragment.is_accepted() { 0 } else { held.diagnostics.len().min(2) };
     held.diagnostics.insert(place, hold.diagnostic());
     held.kept.clone_from(&fragment.kept);

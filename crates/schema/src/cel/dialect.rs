@@ -16,6 +16,7 @@ const MAX_CACHED_PATTERNS: usize = 256;
 /// The parser and the interpreter recurse for each bracket and operator, and these many fit a thread's stack.
 const MAX_NESTING: usize = 16;
 const MAX_OPERATORS: usize = 200;
+const STRING_LITERAL: &str = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#;
 const TYPES: [&str; 9] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type"];
 
 thread_local! {
@@ -46,7 +47,7 @@ pub fn with_variables<T>(variables: impl Iterator<Item = (String, Cel)>, evaluat
 pub fn parse(source: &str) -> Option<Expression> {
     // The parser reads `!!a` as `!a`.
     static DOUBLE_NEGATION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|!\s*!"#).expect("a constant pattern"));
+        LazyLock::new(|| Regex::new(&format!(r"({STRING_LITERAL})|!\s*!")).expect("a constant pattern"));
     if is_too_deep(source) {
         return None;
     }
@@ -56,8 +57,7 @@ pub fn parse(source: &str) -> Option<Expression> {
 }
 
 fn is_too_deep(source: &str) -> bool {
-    static STRING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#).expect("a constant pattern"));
+    static STRING: LazyLock<Regex> = LazyLock::new(|| Regex::new(STRING_LITERAL).expect("a constant pattern"));
     let (code, mut depth) = (STRING.replace_all(source, "''"), 0usize);
     let is_nested_too_deeply = code.chars().any(|character| {
         depth = (depth + usize::from("([{".contains(character))).saturating_sub(usize::from(")]}".contains(character)));
